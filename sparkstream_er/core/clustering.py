@@ -15,6 +15,7 @@ weights in a fixed order, so the result for a connected component depends on tha
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from sparkstream_er.core.connectivity import root_of
 from sparkstream_er.core.jit import compiled
 from sparkstream_er.core.options import choice
 
@@ -41,12 +42,7 @@ def _join(
         a, b = joiner[edge], target[edge]
         if once and changed[a]:
             continue
-        while parent[a] != a:
-            parent[a] = parent[parent[a]]
-            a = parent[a]
-        while parent[b] != b:
-            parent[b] = parent[parent[b]]
-            b = parent[b]
+        a, b = root_of(parent, a), root_of(parent, b)
         if a == b:
             continue
         if b < a:

@@ -1,6 +1,7 @@
 """Pairs of records as a graph of numbered nodes, and its connected components."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -46,17 +47,20 @@ def _ranks(first: pa.ChunkedArray, second: pa.ChunkedArray) -> tuple[np.ndarray,
 
 
 @compiled
+def root_of(parent: np.ndarray, record: Any) -> int:
+    """The least record of a record's group."""
+    while parent[record] != record:
+        parent[record] = parent[parent[record]]
+        record = parent[record]
+    return record
+
+
+@compiled
 def component_labels(nodes: int, left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """For each node, the least node of its connected component."""
     parent = np.arange(nodes)
     for edge in range(len(left)):
-        a, b = left[edge], right[edge]
-        while parent[a] != a:
-            parent[a] = parent[parent[a]]
-            a = parent[a]
-        while parent[b] != b:
-            parent[b] = parent[parent[b]]
-            b = parent[b]
+        a, b = root_of(parent, left[edge]), root_of(parent, right[edge])
         parent[max(a, b)] = min(a, b)
     # A parent is never above its child, so one pass upwards reaches every root.
     for node in range(nodes):

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparkstream_er.core.arrays import offsets_of
+from sparkstream_er.core.connectivity import root_of
 from sparkstream_er.core.jit import compiled
 
 UNKNOWN, MATCH, NO_MATCH, _CHOSEN = range(4)
@@ -50,15 +51,6 @@ def _adjacent(offsets: np.ndarray, left: np.ndarray, right: np.ndarray) -> tuple
             others[free[one]], edges[free[one]] = other, edge
             free[one] += 1
     return others, edges
-
-
-@compiled
-def root_of(parent: np.ndarray, record: Any) -> int:
-    """The least record of a record's group."""
-    while parent[record] != record:
-        parent[record] = parent[parent[record]]
-        record = parent[record]
-    return record
 
 
 @compiled
