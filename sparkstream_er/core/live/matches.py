@@ -129,8 +129,9 @@ class SelfCalibrating:
     def _is_outdated(self, records: RecordChanges, changes: PairChanges) -> bool:
         """Deletes can leave many records without their partner, and the threshold must then rise."""
         then, now = self._progress["pairs"], len(self._source)
-        withdrawn = np.count_nonzero(changes.removed.touching(records.deleted))
-        return now > then * GROWTH or (now > 0 and withdrawn > then * (GROWTH - 1))
+        if now == 0 or now > then * GROWTH:
+            return now > 0
+        return np.count_nonzero(changes.removed.touching(records.deleted)) > then * (GROWTH - 1)
 
     def _start_over(self) -> PairChanges:
         pairs = self._source.everything()
