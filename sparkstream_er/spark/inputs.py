@@ -107,7 +107,8 @@ def _condition_for(condition: Any, source: str, frame: DataFrame, group: list[Da
         return None
     lacking = {name for other in group for name in other.columns} - set(frame.columns)
     # Found by name, since Spark logs an analysis that fails even if the error is caught.
-    named = (re.search(rf"(?<!\w){re.escape(name)}(?!\w)", str(condition), re.IGNORECASE) for name in lacking)
+    text = re.sub(r"'[^']*'", "", str(condition).removeprefix("Column<'"))  # A literal names no column.
+    named = (re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text, re.IGNORECASE) for name in lacking)
     if not frame.isStreaming and any(named):
         return None
     try:

@@ -25,6 +25,10 @@ def test_a_delete_condition_applies_to_each_frame_that_has_its_columns(spark, tm
     history, changes = spark.sql("select 1 as id"), spark.sql("select 2 as id, true as gone")
     profiles = er.create_profiles({"crm": [history, changes]}, id="id", deleted=F.col("gone"))
     assert sorted(profiles.select("id", "status").collect()) == [("1", "ok"), ("2", "deleted")]
+    spelled = er.create_profiles(
+        {"crm": [history, changes]}, id="id", deleted=F.concat("id", F.lit("gone")) == "1gone"
+    )
+    assert sorted(spelled.select("id", "status").collect()) == [("1", "deleted"), ("2", "ok")]
     for frames in ([history], [changes, Feed(spark, tmp_path / "in").stream().drop("gone")]):
         with pytest.raises(ValueError, match="cannot be computed in the source 'crm'"):
             er.resolve({"crm": frames}, id="id", deleted=F.col("gone"))
