@@ -186,7 +186,7 @@ def scale(spark, size, folder, partitions, only):
         line = f"{name:28} {result.count():9,} links {time.perf_counter() - start:6.1f} s"
         if name != "lag":
             counts = (
-                collect_arrow(er.comparisons(result)).to_pandas().pivot(index="pass", columns="partition")
+                collect_arrow(er.sorting_cost(result)).to_pandas().pivot(index="pass", columns="partition")
             )
             counts = counts["comparisons"]
             worst = (counts.max(axis=1) / counts.mean(axis=1)).max()

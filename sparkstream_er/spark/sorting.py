@@ -52,7 +52,7 @@ def sorted_neighborhood(
 ) -> DataFrame | LiveTable:
     """The pairs of records that lie near each other in the order of some key and, with a matcher, match.
 
-    Static profiles are worked on at once, and `comparisons` tells what that took. A stream gives a
+    Static profiles are worked on at once, and `sorting_cost` tells what that took. A stream gives a
     `LiveTable`, and its windows are fixed.
 
     Args:
@@ -117,14 +117,14 @@ def sorted_neighborhood(
     )
 
 
-def comparisons(pairs: DataFrame) -> DataFrame:
+def sorting_cost(pairs: DataFrame) -> DataFrame:
     """What a static `sorted_neighborhood` did: `pass, key, partition, records, comparisons`.
 
     `comparisons` counts every pair that the matcher was given, or with no matcher every candidate pair.
     """
     if is_live(pairs):
         raise ValueError(
-            "comparisons needs a static result. A running query reports them with each batch, in "
+            "sorting_cost needs a static result. A running query reports its comparisons with each batch, in "
             "query.lastProgress['observedMetrics']['sparkstream_er_comparisons']."
         )
     require_columns(pairs, PAIR_COLUMNS, "the result of sorted_neighborhood")

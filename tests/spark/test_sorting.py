@@ -50,7 +50,7 @@ def pairs_of(result):
 
 
 def by_pass(result):
-    rows = er.comparisons(result).collect()
+    rows = er.sorting_cost(result).collect()
     return [
         sum(row.comparisons for row in rows if row["pass"] == n) for n in sorted({r["pass"] for r in rows})
     ]
@@ -94,7 +94,7 @@ def test_fixed_windows_give_the_candidates_though_partitions_are_shorter_than_th
         "size",
         "word",
     ]
-    report = er.comparisons(result.where("weight > 0")).where("pass = 1").collect()
+    report = er.sorting_cost(result.where("weight > 0")).where("pass = 1").collect()
     assert [(row.partition, row.records) for row in report] == [(number, 14) for number in range(5)]
 
 
@@ -124,7 +124,7 @@ def test_only_current_versions_take_part_and_the_counts_are_those_of_the_vector(
         profiles, keys="a.b", window_size=3, matcher=lambda a, b: a.letter == b.letter
     )
     assert {(pair[1], pair[3]) for pair in pairs_of(result)} == {("1", "2"), ("1", "3"), ("1", "6")}
-    assert [tuple(row) for row in er.comparisons(result).collect()] == [(0, "a.b", 0, 8, 12)]
+    assert [tuple(row) for row in er.sorting_cost(result).collect()] == [(0, "a.b", 0, 8, 12)]
 
 
 @pytest.mark.parametrize(
@@ -161,7 +161,7 @@ def test_bad_columns_are_refused(mixed):
     with pytest.raises(TypeError, match="boolean or a score"):
         er.sorted_neighborhood(profiles, keys="word", matcher=F.col("left.word"))
     with pytest.raises(ValueError, match="no count of comparisons"):
-        er.comparisons(
+        er.sorting_cost(
             profiles.selectExpr(*(f"id as {s}_{p}" for s in ("left", "right") for p in ("source", "id")))
         )
 
@@ -180,7 +180,7 @@ def test_one_cluster_over_partitions_of_one_record_and_empty_ones(spark, kind):
         deduplicate=True,
     )
     assert pairs_of(result) == {("s", "0", "s", str(id)) for id in range(1, 5)}
-    assert [row.records for row in er.comparisons(result).collect()] == [1, 1, *[0] * 5, *[1] * 5, 0, 0]
+    assert [row.records for row in er.sorting_cost(result).collect()] == [1, 1, *[0] * 5, *[1] * 5, 0, 0]
 
 
 @pytest.mark.slow
