@@ -12,7 +12,7 @@ from sparkstream_er.core.schema import ATTRIBUTES, UNTIMED
 from sparkstream_er.core.settings import Blocking, Settings
 from sparkstream_er.core.shard import Shard
 from sparkstream_er.core.weights import Statistics
-from sparkstream_er.core.window import Window
+from sparkstream_er.core.window import Window, tick
 
 SECOND = 10**6
 NOW = 10**9 * SECOND
@@ -72,6 +72,10 @@ def static(events, settings, statistics=None):
     )
 
 
+def advanced(shard, window, records, now=NOW, run=""):
+    return shard.advance(window, records, tick(window.clock, records, shard.settings, now, run))
+
+
 class Stream:
     """All the shards. State and output pass through their bytes in every batch."""
 
@@ -86,7 +90,7 @@ class Stream:
         records, chunks = from_profiles(self.profiles, Recipe()), []
         for number, state in enumerate(self.states):
             shard = Shard(self.settings, number, self.statistics)
-            outcome = shard.advance(Window.decode(state, self.settings), records, self.now, run)
+            outcome = advanced(shard, Window.decode(state, self.settings), records, self.now, run)
             self.states[number], self.window = outcome.window.encode(self.settings), outcome.window
             chunks += [Rows.decode(rows.encode()) for rows in outcome.updated]
             self.final += as_dicts(outcome.final)

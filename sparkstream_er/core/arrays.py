@@ -56,22 +56,57 @@ def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 
 
 @compiled
-def _copy_runs(source: np.ndarray, starts: np.ndarray, lengths: np.ndarray, target: np.ndarray) -> None:
-    used = 0
-    for run in range(len(starts)):
-        piece, place = source[starts[run] : starts[run] + lengths[run]], target[used:]
+def _copy_runs(
+    source: np.ndarray,
+    starts: np.ndarray,
+    lengths: np.ndarray,
+    target: np.ndarray,
+    places: np.ndarray,
+    width: int,
+) -> None:
+    """Runs that follow each other on both sides are copied as one."""
+    run = 0
+    while run < len(starts):
+        start, place, length = starts[run], places[run], 0
+        while run < len(starts) and (
+            lengths[run] == 0 or (starts[run] == start + length and places[run] == place + length)
+        ):
+            length += lengths[run]
+            run += 1
+        piece, room = source[start * width : (start + length) * width], target[place * width :]
         for byte in range(len(piece)):
-            place[byte] = piece[byte]
-        used += lengths[run]
+            room[byte] = piece[byte]
+
+
+def put_runs(
+    target: np.ndarray, places: np.ndarray, values: np.ndarray, starts: np.ndarray, lengths: np.ndarray
+) -> None:
+    """`target[ranges(places, lengths)] = values[ranges(starts, lengths)]`, without listing the positions."""
+    source = np.ascontiguousarray(values, target.dtype).view(np.uint8)
+    source.flags.writeable = False
+    starts, lengths, places = (np.require(part, np.int64, ["C", "W"]) for part in (starts, lengths, places))
+    _copy_runs(source, starts, lengths, target.view(np.uint8), places, target.itemsize)
 
 
 def take_runs(values: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """`values[ranges(starts, lengths)]`, without listing the positions."""
-    taken, width = np.empty(lengths.sum(dtype=np.int64), values.dtype), np.int64(values.itemsize)
-    source = np.ascontiguousarray(values).view(np.uint8)
-    source.flags.writeable = False
-    _copy_runs(source, starts * width, lengths * width, taken.view(np.uint8))
+    places = offsets_of(lengths)
+    taken = np.empty(places[-1], values.dtype)
+    put_runs(taken, places, values, starts, lengths)
     return taken
+
+
+@compiled
+def look_up(table: np.ndarray, positions: np.ndarray, found: np.ndarray) -> np.ndarray:
+    """`found[:] = table[positions]`. NumPy would widen the positions first. `found` may be `positions`."""
+    for place in range(len(positions)):
+        found[place] = table[np.uint32(positions[place])]
+    return found
+
+
+def count_in_runs(flags: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """How many flags are set in each of consecutive runs."""
+    return np.diff(offsets_of(flags)[offsets_of(lengths)])
 
 
 def run_starts(*columns: np.ndarray) -> np.ndarray:

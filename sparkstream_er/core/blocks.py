@@ -31,11 +31,6 @@ class Cleaned:
         return (self.fate == USABLE) & (self.comparisons > 0)[records.key]
 
 
-def count_by_record(records: Records, entries: np.ndarray) -> np.ndarray:
-    """How many of these entries each record has."""
-    return np.diff(offsets_of(entries)[offsets_of(records.size)])
-
-
 def members_of(records: Records, entries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """These entries by key: where each key's records start, and their rows, ascending."""
     everyone, every_key = np.arange(len(records)), np.ones(len(records.keys), bool)

@@ -102,9 +102,10 @@ def _sink(weights: np.ndarray, rows: np.ndarray, size: int, place: Any, weight: 
 
 
 @compiled
-def _finish(query: int, met: np.ndarray, sums: np.ndarray, weighting: tuple) -> None:
+def _finish(query: int, met: np.ndarray, sums: np.ndarray, weighting: tuple, scheme: tuple) -> None:
     """Turn the sums into weights. A pair that weighs nothing is still a pair, so it gets the least float."""
-    offsets, key, _, size, finish, factor, constants, more = weighting
+    offsets, key, _, size, finish = weighting
+    factor, constants, more = scheme
     for other in met:
         shared, scale = sums[other], factor[query] * factor[other]
         if shared == 0:
@@ -147,6 +148,7 @@ def _search(
     top_n: int,
     cut: int,
     weighting: tuple,
+    scheme: tuple | None,
     blocks: tuple[np.ndarray, np.ndarray, np.ndarray],
     eligibility: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, int],
     known: tuple[np.ndarray, np.ndarray, np.ndarray],
@@ -154,7 +156,7 @@ def _search(
     found: tuple[np.ndarray, np.ndarray, np.ndarray],
 ) -> int:
     """Fill `found` with the lists that gain a neighbour, and return how many queries fitted."""
-    offsets, key, value, size, finish = weighting[:5]
+    offsets, key, value, size, finish = weighting
     starts, members, values = blocks
     source, range_offsets, ranges, time, window = eligibility
     known_offsets, known_target, known_weight = known
@@ -191,8 +193,9 @@ def _search(
             weights[place] = known_weight[known_offsets[query + 1] - 1 - place]
             sums[rows[place]] = 0
         sums[query] = 0
-        if finish > formulas.OVER_LARGER:
-            _finish(query, met[:count], sums, weighting)
+        # With None, numba leaves this out, so the default weight need not wait for the others to compile.
+        if scheme is not None:
+            _finish(query, met[:count], sums, weighting, scheme)
         floor = weights[0] - 1 / SCALE if held == top_n else 0.0
         timed = window != FOREVER and time[query] != MISSING
         gained = False
@@ -254,10 +257,9 @@ class Index:
             weighting.value,
             weighting.size,
             weighting.finish,
-            weighting.factor,
-            weighting.constants,
-            weighting.more,
         )
+        plain = weighting.finish <= formulas.OVER_LARGER
+        self._scheme = None if plain else (weighting.factor, weighting.constants, weighting.more)
         self._blocks = invert(weighting.offsets, weighting.key, weighting.value, targets, wanted)
         self._eligibility = (
             eligibility.source,
@@ -286,6 +288,7 @@ class Index:
             self._top_n,
             self._cut,
             self._weighting,
+            self._scheme,
             self._blocks,
             self._eligibility,
             lists,

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparkstream_er.core.arrays import offsets_of, take_runs
+from sparkstream_er.core.arrays import look_up, offsets_of, put_runs, take_runs
 
 # Weights are rounded to nine decimals, so that sums which differ only by rounding tie.
 SCALE = 1e9
@@ -47,26 +47,27 @@ class Lists:
 
     def renumbered(self, numbers: np.ndarray) -> "Lists":
         """The same lists after the records have moved to these rows, in the same order."""
-        return Lists(self.offsets, numbers.astype(np.int32)[self.target], self.weight)
+        target = look_up(numbers.astype(np.int32), self.target, np.empty(len(self.target), np.int32))
+        return Lists(self.offsets, target, self.weight)
 
     def updated(self, *changes: tuple[np.ndarray, "Lists"]) -> "Lists":
-        """The lists with some replaced. Each change is the rows and their new lists."""
-        parts = [self, *(lists for _, lists in changes)]
-        joined = Lists(
-            offsets_of(np.concatenate([part.lengths for part in parts])),
-            np.concatenate([part.target for part in parts]),
-            np.concatenate([part.weight for part in parts]),
-        )
-        chosen = np.arange(len(self.offsets) - 1)
-        chosen[np.concatenate([rows for rows, _ in changes])] = np.arange(
-            len(chosen), len(joined.offsets) - 1
-        )
-        return joined.take(chosen)
+        """The lists with some replaced. Each change is the rows and their new lists; a row has at most one."""
+        lengths, staying = self.lengths, self.lengths
+        for rows, lists in changes:
+            lengths[rows], staying[rows] = lists.lengths, 0
+        offsets = offsets_of(lengths)
+        target, weight = np.empty(offsets[-1], np.int32), np.empty(offsets[-1])
+        parts = [(offsets[rows], lists, lists.lengths) for rows, lists in changes]
+        for places, lists, copied in [(offsets, self, staying), *parts]:
+            put_runs(target, places, lists.target, lists.offsets[:-1], copied)
+            put_runs(weight, places, lists.weight, lists.offsets[:-1], copied)
+        return Lists(offsets, target, weight)
 
-    def to_arrays(self) -> dict[str, np.ndarray]:
-        """The form that the codec stores: weights as integers, of four bytes when they fit."""
-        units = np.rint(self.weight * SCALE)
-        weight = units.astype(np.uint32) if units.max(initial=0) < 2**32 else self.weight
+    def to_arrays(self, compact: bool = True) -> dict[str, np.ndarray]:
+        """The form that the codec stores. `compact` weights are integers of four bytes, when they fit."""
+        weight = self.weight
+        if compact and np.rint(weight.max(initial=0) * SCALE) < 2**32:
+            weight = np.rint(weight * SCALE).astype(np.uint32)
         return {
             "list_lengths": self.lengths.astype(np.int32),
             "list_targets": self.target,

@@ -8,7 +8,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparkstream_er.core.arrays import distinct, offsets_of, run_starts, take_runs, to_numpy
+from sparkstream_er.core import codec
+from sparkstream_er.core.arrays import (
+    count_in_runs,
+    distinct,
+    look_up,
+    offsets_of,
+    run_starts,
+    take_runs,
+    to_numpy,
+)
+from sparkstream_er.core.jit import compiled
 from sparkstream_er.core.keys import KEY, Recipe, entry_texts, group_hashes, key_hashes
 from sparkstream_er.core.names import join_names, names_from_arrays, names_to_arrays
 from sparkstream_er.core.schema import MISSING, OK, STATUSES
@@ -57,18 +67,22 @@ class Records:
         if self.attribute is None:
             return self
         keep = self.attribute & KEY > 0
-        size = np.diff(offsets_of(keep)[offsets_of(self.size)]).astype(np.int32)
+        size = count_in_runs(keep, self.size).astype(np.int32)
         return replace(
             self, size=size, key=self.key[keep], repeats=self.repeats[keep], attribute=self.attribute[keep]
         )
 
     def without_unused_keys(self) -> "Records":
         """The same records; a block that has become empty is gone."""
-        used = np.zeros(len(self.keys), bool)
-        used[self.key] = True
+        used = self.key_counts() > 0
         if used.all():
             return self
-        return replace(self, keys=self.keys[used], key=(np.cumsum(used, dtype=np.int32) - 1)[self.key])
+        key = look_up(np.cumsum(used, dtype=np.int32) - 1, self.key, np.empty_like(self.key))
+        return replace(self, keys=self.keys[used], key=key)
+
+    def key_counts(self) -> np.ndarray:
+        """How many entries each key has."""
+        return _count(self.key, np.zeros(len(self.keys), np.int32))
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         """The form that the codec stores. Sorted hashes are stored as differences, which are smaller."""
@@ -82,6 +96,22 @@ class Records:
         """The inverse of `to_arrays`."""
         columns: dict[str, Any] = {field.name: arrays.get(field.name) for field in fields(Records)[1:]}
         return Records(names_from_arrays(arrays), **columns | {"keys": np.cumsum(arrays["keys"])})
+
+    def encode(self) -> bytes:
+        """The records as a pack."""
+        return codec.encode({}, self.to_arrays())
+
+    @staticmethod
+    def decode(pack: bytes) -> "Records":
+        """The inverse of `encode`."""
+        return Records.from_arrays(codec.decode(pack)[1])
+
+
+@compiled
+def _count(key: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    for position in key:
+        counts[np.uint32(position)] += 1
+    return counts
 
 
 _PER_ROW = {
@@ -108,7 +138,10 @@ def concatenate(parts: Sequence[Records]) -> Records:
     if len(parts) == 1:
         return parts[0]
     keys = distinct(np.concatenate([part.keys for part in parts]))
-    key = np.concatenate([np.searchsorted(keys, part.keys).astype(np.int32)[part.key] for part in parts])
+    ends = np.cumsum([len(part.key) for part in parts])
+    key = np.empty(ends[-1], np.int32)
+    for part, piece in zip(parts, np.split(key, ends[:-1]), strict=True):
+        look_up(np.searchsorted(keys, part.keys).astype(np.int32), part.key, piece)
     names = (*_PER_ROW, "repeats", *(() if parts[0].attribute is None else ("attribute",)))
     columns = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
     return Records(pa.concat_arrays([part.names for part in parts]), key=key, keys=keys, **columns)

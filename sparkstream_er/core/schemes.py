@@ -6,9 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from sparkstream_er.core import formulas
+from sparkstream_er.core.arrays import count_in_runs, offsets_of, take_runs
 from sparkstream_er.core.attributes import Evidence
-from sparkstream_er.core.blocks import USABLE, Cleaned, clean, count_by_record
+from sparkstream_er.core.blocks import USABLE, Cleaned, clean
 from sparkstream_er.core.degrees import degrees
+from sparkstream_er.core.jit import compiled
 from sparkstream_er.core.kernel import Eligibility
 from sparkstream_er.core.names import source_runs
 from sparkstream_er.core.records import Records
@@ -20,11 +22,15 @@ from sparkstream_er.core.window import Window, admit
 
 @dataclass(frozen=True)
 class Collection:
-    """The blocks of some records, which are sorted by name. Each part is computed when first needed."""
+    """The blocks of some records, which are sorted by name. Each part is computed when first needed.
+
+    With a `focus`, the only pairs that will be weighed are those with an end among these rows.
+    """
 
     keyed: Keyed
     settings: Settings
     statistics: Statistics | None = None
+    focus: np.ndarray | None = None
 
     @staticmethod
     def of(
@@ -32,9 +38,10 @@ class Collection:
         settings: Settings,
         statistics: Statistics | None = None,
         evidence: Evidence | None = None,
+        focus: np.ndarray | None = None,
     ) -> "Collection":
         """Attributes are judged on `evidence`, or else on these records."""
-        return Collection(final_keys(records, settings.blocking, evidence), settings, statistics)
+        return Collection(final_keys(records, settings.blocking, evidence), settings, statistics, focus)
 
     @staticmethod
     def static(batch: Records, settings: Settings, statistics: Statistics | None = None) -> "Collection":
@@ -50,6 +57,45 @@ class Collection:
     def eligibility(self) -> Eligibility:
         """Who may meet whom."""
         return Eligibility.of(*source_runs(self.records.names), self.records.time, self.settings)
+
+    @cached_property
+    def _counts(self) -> np.ndarray:
+        return self.records.key_counts() if self.statistics is None else self.statistics.of(self.records.keys)
+
+    @cached_property
+    def _kept(self) -> np.ndarray:
+        return self._counts <= (self.settings.blocking.max_block_size or np.inf)
+
+    @cached_property
+    def _offsets(self) -> np.ndarray:
+        return offsets_of(self.records.size)
+
+    def entries(self, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Of one value for each entry, those of these rows."""
+        return take_runs(values, self._offsets[rows], self.records.size[rows])
+
+    def keys_of(self, rows: np.ndarray) -> np.ndarray:
+        """Which keys these rows have."""
+        held = np.zeros(len(self.records.keys), bool)
+        held[self.entries(self.records.key, rows)] = True
+        return held
+
+    @cached_property
+    def near(self) -> np.ndarray:
+        """The rows that can be in a pair. The rest of the window is neither weighed nor searched."""
+        if self.focus is None:
+            return np.arange(len(self.records))
+        found = np.zeros(len(self.records), bool)
+        _mark_holders(self._offsets, self.records.key, self.keys_of(self.focus) & self._kept, found)
+        return np.flatnonzero(found)
+
+    def usable_keys(self, rows: np.ndarray) -> np.ndarray:
+        """How many keys of each of these rows are left by purging and filtering."""
+        if self.settings.needs_comparisons():
+            usable = self.entries(self.cleaned.fate, rows) == USABLE
+        else:
+            usable = self._kept[self.entries(self.records.key, rows)]
+        return count_in_runs(usable, self.records.size[rows]).astype(np.int32)
 
     @cached_property
     def cleaned(self) -> Cleaned:
@@ -71,7 +117,7 @@ class Collection:
         """What the kernel needs to weigh pairs."""
         weight = self.settings.weight
         if not self.settings.needs_comparisons():
-            return weigh(self.records, self.settings, self.statistics)
+            return self._weighed(weight)
         usable = self.cleaned.fate == USABLE
         plain = self._plain(weight if weight in ("tfidf", "overlap") else "cbs", usable)
         if weight in ("tfidf", "overlap", "cbs"):
@@ -79,7 +125,7 @@ class Collection:
         if weight == "arcs":
             return replace(plain, value=self._arcs(usable))
 
-        size, blocks = count_by_record(self.records, self.memberships).astype(float), self.cleaned.blocks
+        size, blocks = count_in_runs(self.memberships, self.records.size).astype(float), self.cleaned.blocks
         counted = replace(plain, size=size, constants=np.array([blocks], float))
         if weight == "js":
             return replace(counted, finish=formulas.JACCARD, factor=np.ones(len(size)))
@@ -102,12 +148,24 @@ class Collection:
             more=np.column_stack([self._arcs(usable), self._plain("tfidf", usable).value]),
         )
 
+    def _weighed(self, weight: str) -> Weighting:
+        return weigh(self.records, weight, self._counts, self._kept, self.statistics, self.near)
+
     def _plain(self, weight: str, usable: np.ndarray) -> Weighting:
-        weighting = weigh(self.records, replace(self.settings, weight=weight), self.statistics)
+        weighting = self._weighed(weight)
         return replace(weighting, value=weighting.value * usable)
 
     def _arcs(self, usable: np.ndarray) -> np.ndarray:
         return (np.maximum(self.cleaned.comparisons, 1) ** -0.5)[self.records.key] * usable
+
+
+@compiled
+def _mark_holders(offsets: np.ndarray, key: np.ndarray, wanted: np.ndarray, found: np.ndarray) -> None:
+    for row in range(len(found)):
+        holds = False
+        for entry in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
+            holds |= wanted[np.uint32(key[entry])]
+        found[row] = holds
 
 
 def _rarity(total: float, counts: np.ndarray) -> np.ndarray:

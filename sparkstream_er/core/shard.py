@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparkstream_er.core.arrays import offsets_of, take_runs
+from sparkstream_er.core.arrays import offsets_of
 from sparkstream_er.core.attributes import Evidence
+from sparkstream_er.core.clock import Clock
 from sparkstream_er.core.hashing import hash_strings
 from sparkstream_er.core.kernel import Index
 from sparkstream_er.core.lists import Lists
@@ -18,7 +19,7 @@ from sparkstream_er.core.schema import DELETED, MISSING, OK
 from sparkstream_er.core.schemes import Collection
 from sparkstream_er.core.settings import Settings
 from sparkstream_er.core.weights import Statistics
-from sparkstream_er.core.window import GHOST, Admission, Window, admit, evict, tick
+from sparkstream_er.core.window import GHOST, Admission, Window, admit, expire
 
 
 @dataclass(frozen=True)
@@ -57,28 +58,23 @@ class Shard:
                 lists = lists.where(
                     kept(lists.offsets, lists.weight, [{**steps[0], "threshold": None}, *steps[1:]])
                 )
-            yield Rows.of(records, rows, lists, blocks.weighting.usable(rows), 1)
+            yield Rows.of(records, rows, lists, blocks.usable_keys(rows), 1)
 
-    def advance(
-        self, window: Window, batch: Records, now: int, run: str = "", finals: bool = True
-    ) -> Outcome:
-        """Take in one batch of a stream, processed at `now`. Two old records are never compared again."""
-        admission = admit(window, batch, self.settings)
-        clock, version = tick(window.clock, batch, self.settings, now, run), window.version + 1
+    def advance(self, window: Window, batch: Records, clock: Clock, finals: bool = True) -> Outcome:
+        """Take in one batch of a stream, which moves it to `clock`. Two old records are never compared again."""
+        admission, version = admit(window, batch, self.settings), window.version + 1
         records, lists, arrived = admission.window.records, admission.window.lists, admission.arrived
         evidence = window.evidence
         if records.attribute is not None:
             evidence = (evidence or Evidence()).plus(Evidence.of(records.take(np.flatnonzero(arrived))))
             records = records.without_evidence()
-        blocks = Collection.of(records, self.settings, self.statistics, evidence)
-        weighting, eligibility = blocks.weighting, blocks.eligibility
         own, live, changed = self.owns(records), records.status == OK, admission.touched.copy()
+        afresh = live & (arrived | admission.reopened)
+        blocks = Collection.of(records, self.settings, self.statistics, evidence, np.flatnonzero(afresh))
 
-        afresh = arrived | admission.reopened
-        changes = []
-        for queries, targets in ((afresh, live), (~afresh, live & arrived)):
-            queries, targets = np.flatnonzero(own & live & queries), np.flatnonzero(targets)
-            for rows, found in search(blocks, queries, targets, lists):
+        changes, near = [], blocks.near
+        for queries, targets in ((own & afresh, live), (own & ~afresh, live & arrived)):
+            for rows, found in search(blocks, near[queries[near]], near[targets[near]], lists):
                 gained = np.flatnonzero(found.lengths)
                 changes.append(
                     (rows[gained], Lists(offsets_of(found.lengths[gained]), found.target, found.weight))
@@ -90,19 +86,19 @@ class Shard:
         age = admission.window.age
         age = np.where((age == MISSING) | (arrived & ~live), np.maximum(age, clock.newest), age)
         horizon = clock.before(self.settings.lateness + (self.settings.window or 0))
-        reference = np.isin(source_runs(records.names)[0], self.settings.reference)[eligibility.source]
+        reference = np.isin(source_runs(records.names)[0], self.settings.reference)[blocks.eligibility.source]
         expired = (age < horizon) & (records.status != GHOST) & ~(live & reference)
 
         def rows_of(mask: np.ndarray) -> list[Rows]:
             chosen = np.flatnonzero(own & mask)
             runs = pieces(chosen, lists.lengths[chosen])
-            return [Rows.of(records, run, lists.take(run), weighting.usable(run), version) for run in runs]
+            return [Rows.of(records, run, lists.take(run), blocks.usable_keys(run), version) for run in runs]
 
         set_aside = list(self._set_aside(admission, version))
         final = (
             rows_of((expired & live) | (arrived & (records.status == DELETED))) + set_aside if finals else []
         )
-        after = evict(Window(records, admission.window.stamp, age, lists, clock, version, evidence), expired)
+        after = expire(Window(records, admission.window.stamp, age, lists, clock, version, evidence), expired)
         return Outcome(after, rows_of(changed) + set_aside, final, admission.set_aside)
 
     def _set_aside(self, admission: Admission, version: int) -> Iterator[Rows]:
@@ -119,12 +115,10 @@ def search(
     """The queries and their new lists, a piece at a time."""
     if not len(queries) or not len(targets):
         return
-    records, weighting = blocks.records, blocks.weighting
-    wanted = np.ones(len(records.keys), bool)
-    if len(queries) < len(targets):
-        wanted[:] = False
-        wanted[take_runs(records.key, weighting.offsets[queries], records.size[queries])] = True
-    index = Index(weighting, blocks.eligibility, targets, wanted, blocks.settings.top_n, threshold)
+    wanted = (
+        blocks.keys_of(queries) if len(queries) < len(targets) else np.ones(len(blocks.records.keys), bool)
+    )
+    index = Index(blocks.weighting, blocks.eligibility, targets, wanted, blocks.settings.top_n, threshold)
     while len(queries):
         done, lists = index.search(queries[:CHUNK_ENTRIES], known, CHUNK_ENTRIES)
         yield queries[:done], lists

@@ -11,7 +11,6 @@ from sparkstream_er.core.jit import compiled
 from sparkstream_er.core.keys import key_hashes
 from sparkstream_er.core.records import Records
 from sparkstream_er.core.schema import OK
-from sparkstream_er.core.settings import Settings
 
 WEIGHTS = ("tfidf", "overlap", "cbs", "js", "ecbs", "arcs", "ejs", "chi_square", "blast")
 
@@ -61,27 +60,19 @@ class Weighting:
     constants: np.ndarray = field(default_factory=lambda: np.zeros(1))
     more: np.ndarray = field(default_factory=lambda: np.empty((0, 2)))
 
-    def usable(self, rows: np.ndarray) -> np.ndarray:
-        """How many unpurged keys each of these records has."""
-        return _count_usable(self.offsets, self.value, rows.astype(np.int64))
-
-
-@compiled
-def _count_usable(offsets: np.ndarray, value: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    counts = np.zeros(len(rows), np.int32)
-    for place in range(len(rows)):
-        for entry in range(offsets[rows[place]], offsets[rows[place] + 1]):
-            counts[place] += value[entry] > 0
-    return counts
-
 
 @compiled
 def _unit_vectors(
-    offsets: np.ndarray, key: np.ndarray, repeats: np.ndarray, damped: np.ndarray, idf: np.ndarray
-) -> np.ndarray:
+    offsets: np.ndarray,
+    key: np.ndarray,
+    repeats: np.ndarray,
+    damped: np.ndarray,
+    idf: np.ndarray,
+    rows: np.ndarray,
+    value: np.ndarray,
+) -> None:
     """A purged key has a negative `idf`: it counts towards the vector's length, and is then dropped."""
-    value = np.empty(len(key))
-    for row in range(len(offsets) - 1):
+    for row in rows:
         squares = 0.0
         for entry in range(offsets[row], offsets[row + 1]):
             value[entry] = damped[repeats[entry]] * idf[key[entry]]
@@ -89,7 +80,6 @@ def _unit_vectors(
         length = np.sqrt(squares)
         for entry in range(offsets[row], offsets[row + 1]):
             value[entry] = max(value[entry], 0.0) / length
-    return value
 
 
 def _group_sizes(records: Records, statistics: Statistics | None) -> np.ndarray | int:
@@ -108,20 +98,20 @@ def _group_sizes(records: Records, statistics: Statistics | None) -> np.ndarray 
     return by_key
 
 
-def weigh(records: Records, settings: Settings, statistics: Statistics | None) -> Weighting:
-    """TF-IDF, overlap or CBS, by `statistics` or else by the keys' counts among these records."""
-    offsets = offsets_of(records.size)
-    counts = (
-        np.bincount(records.key, minlength=len(records.keys))
-        if statistics is None
-        else statistics.of(records.keys)
-    )
-    kept = counts <= (settings.blocking.max_block_size or np.inf)
-    size = records.size.astype(float)
-    if settings.weight != "tfidf":
-        finish = OVER_LARGER if settings.weight == "overlap" else SUM
+def weigh(
+    records: Records,
+    weight: str,
+    counts: np.ndarray,
+    kept: np.ndarray,
+    statistics: Statistics | None,
+    rows: np.ndarray,
+) -> Weighting:
+    """TF-IDF, overlap or CBS, given each key's count and whether it is kept. It holds for these `rows`."""
+    offsets, size = offsets_of(records.size), records.size.astype(float)
+    if weight != "tfidf":
+        finish = OVER_LARGER if weight == "overlap" else SUM
         return Weighting(offsets, records.key, kept.astype(float)[records.key], size, finish)
     idf = np.log1p(_group_sizes(records, statistics) / np.maximum(counts, 1))
-    damped = 1 + np.log(np.maximum(np.arange(256), 1))
-    value = _unit_vectors(offsets, records.key, records.repeats, damped, np.where(kept, idf, -idf))
+    damped, value = 1 + np.log(np.maximum(np.arange(256), 1)), np.zeros(len(records.key))
+    _unit_vectors(offsets, records.key, records.repeats, damped, np.where(kept, idf, -idf), rows, value)
     return Weighting(offsets, records.key, value, size, SUM)

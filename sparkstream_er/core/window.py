@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from sparkstream_er.core import codec
-from sparkstream_er.core.arrays import owners, run_starts, to_numpy
+from sparkstream_er.core.arrays import run_starts, to_numpy
 from sparkstream_er.core.attributes import Evidence
 from sparkstream_er.core.clock import Clock
 from sparkstream_er.core.lists import Lists
@@ -21,9 +21,12 @@ from sparkstream_er.core.schema import DELETED, FOREVER, HISTORY, LATE, MISSING,
 from sparkstream_er.core.settings import Settings, require_same
 from sparkstream_er.core.versions import arbitrate, stamps
 
-# The status of an evicted record that one of this shard's lists still names. Only its name and revision
-# remain. Shards differ in their ghosts, so ghosts take no part in any decision.
+# The status of an expired record that one of this shard's lists may still name. Only its name and revision
+# count. Shards differ in their ghosts, so ghosts take no part in any decision.
 GHOST = -1
+# Ghosts that no list names, and keys that no record has, stay for at most this many batches. They go at once
+# when a batch expires more than this share of the window.
+EVICTION_INTERVAL, EVICTION_SHARE = 16, 1 / 64
 
 
 @dataclass(frozen=True)
@@ -40,27 +43,37 @@ class Window:
     # What all the batches so far have shown about the attributes, where the keys depend on that.
     evidence: Evidence | None = None
 
-    def encode(self, settings: Settings) -> bytes:
-        """The state as versioned bytes. Both times mostly equal the event time, so only differences are kept."""
-        header = {"settings": settings.fingerprint(), "clock": asdict(self.clock), "version": self.version}
+    def to_arrays(self, compact: bool = True) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        """A header and arrays. Both times mostly equal the event time, so only differences are kept."""
+        header: dict[str, Any] = {"clock": asdict(self.clock), "version": self.version}
         times = {"stamp": self.stamp - self.records.time, "age": self.age - self.records.time}
-        arrays = self.records.to_arrays() | times | self.lists.to_arrays()
+        arrays = self.records.to_arrays() | times | self.lists.to_arrays(compact)
         if self.evidence is not None:
             header["evidence_sources"] = self.evidence.sources
             arrays |= self.evidence.to_arrays()
-        return codec.encode(header, arrays)
+        return header, arrays
 
     @staticmethod
-    def decode(state: bytes, settings: Settings) -> "Window":
-        """The inverse of `encode`. Refuses state that was made with other settings."""
-        header, arrays = codec.decode(state)
-        require_same(header["settings"], settings.fingerprint(), "The checkpoint")
+    def from_arrays(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> "Window":
+        """The inverse of `to_arrays`."""
         records = Records.from_arrays(arrays)
         stamp, age = arrays["stamp"] + records.time, arrays["age"] + records.time
         sources = header.get("evidence_sources")
         evidence = None if sources is None else Evidence.from_arrays(sources, arrays)
         lists, clock = Lists.from_arrays(arrays), Clock(**header["clock"])
         return Window(records, stamp, age, lists, clock, header["version"], evidence)
+
+    def encode(self, settings: Settings) -> bytes:
+        """The window as versioned bytes."""
+        header, arrays = self.to_arrays()
+        return codec.encode({"settings": settings.fingerprint(), **header}, arrays)
+
+    @staticmethod
+    def decode(state: bytes, settings: Settings) -> "Window":
+        """The inverse of `encode`. Refuses state that was made with other settings."""
+        header, arrays = codec.decode(state)
+        require_same(header["settings"], settings.fingerprint(), "The checkpoint")
+        return Window.from_arrays(header, arrays)
 
 
 @dataclass(frozen=True)
@@ -136,7 +149,7 @@ def admit(window: Window, batch: Records, settings: Settings) -> Admission:
     winner = contenders[verdict.winner]
 
     arrived = winner >= len(old)
-    records = both.take(rows[winner])
+    records = both.take(rows[winner], ~ghost[winner])
     touched = arrived | (verdict.sequence != records.sequence)
     records = replace(records, sequence=verdict.sequence)
 
@@ -154,11 +167,12 @@ def admit(window: Window, batch: Records, settings: Settings) -> Admission:
     lists, reopened = window.lists, np.zeros(len(records), bool)
     if outdated[: len(old)].any():
         stale = outdated[lists.target]
-        damaged = owners(lists.offsets)[stale]
+        damaged = np.searchsorted(lists.offsets, np.flatnonzero(stale), "right") - 1
+        damaged = damaged[~ghost[damaged]]
         touched[old_rank[damaged]] = True
         reopened[old_rank[damaged]] = lists.lengths[damaged] == settings.top_n
         lists = lists.where(~stale)
-    lists = lists.take(np.where(arrived, -1, winner)).renumbered(old_rank)
+    lists = lists.take(np.where(arrived | ghost[winner], -1, winner)).renumbered(old_rank)
 
     age = np.concatenate([window.age, batch.time[usable]])[winner]
     # A repeated delete is remembered from its own time.
@@ -172,10 +186,18 @@ def admit(window: Window, batch: Records, settings: Settings) -> Admission:
     )
 
 
-def evict(window: Window, expired: np.ndarray) -> Window:
+def expire(window: Window, expired: np.ndarray) -> Window:
+    """The window with these records as ghosts. A few ghosts do not pay for the pass that `evict` makes."""
+    if window.version % EVICTION_INTERVAL == 0 or np.count_nonzero(expired) > EVICTION_SHARE * len(expired):
+        return evict(window, expired)
+    status = np.where(expired, GHOST, window.records.status).astype(np.int8)
+    return replace(window, records=replace(window.records, status=status))
+
+
+def evict(window: Window, expired: np.ndarray | bool = False) -> Window:
     """The window without these records and their lists, and without ghosts that no list names."""
     records = window.records
-    present = ~expired & (records.status != GHOST)
+    present = np.logical_not(expired) & (records.status != GHOST)
     if present.all():
         return replace(window, records=records.without_unused_keys())
     lists = window.lists.take(np.where(present, np.arange(len(records)), -1))

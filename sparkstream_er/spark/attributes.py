@@ -61,7 +61,7 @@ def select_attributes(
     names = profiles.select("source", F.explode(F.map_keys("attributes")).alias("attribute")).distinct()
     names = names.mapInArrow(_hashed, "hash long, source string, attribute string")
     return (
-        on_each_shard(packed(blocks, 1), 1, work, schema)
+        on_each_shard(packed(blocks), 1, work, schema)
         .join(names, "hash")
         .join(names.toDF("partner_hash", "partner_source", "partner"), "partner_hash", "left")
         .select("source", "attribute", "entropy", "partner_source", "partner", "similarity", "kept")

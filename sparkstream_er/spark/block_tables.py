@@ -9,9 +9,8 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkstream_er.core import codec
-from sparkstream_er.core.arrays import offsets_of, take_runs
-from sparkstream_er.core.blocks import USABLE, count_by_record, members_of
+from sparkstream_er.core.arrays import count_in_runs, offsets_of, take_runs
+from sparkstream_er.core.blocks import USABLE, members_of
 from sparkstream_er.core.keys import group_hashes, key_hashes, key_texts
 from sparkstream_er.core.names import join_names, split_names
 from sparkstream_er.core.pairwise import comparable, locate
@@ -37,9 +36,7 @@ def on_blocks(
 ) -> DataFrame:
     """The rows that `work` makes of the blocks."""
     settings = Settings(blocks._blocking)
-    return on_each_shard(
-        packed(blocks, 1), 1, lambda _, found: work(Collection.static(found, settings)), schema
-    )
+    return on_each_shard(packed(blocks), 1, lambda _, found: work(Collection.static(found, settings)), schema)
 
 
 def ask(blocks: Blocks, work: Callable[[Records, pa.Table], Any], pairs: DataFrame | None = None) -> Any:
@@ -49,7 +46,7 @@ def ask(blocks: Blocks, work: Callable[[Records, pa.Table], Any], pairs: DataFra
         parts, named = [], []
         for batch in batches:
             packs = batch["pack"].drop_null()
-            parts += [Records.from_arrays(codec.decode(pack.as_py())[1]) for pack in packs]
+            parts += [Records.decode(pack.as_py()) for pack in packs]
             if "label" in batch.schema.names:
                 given = batch.filter(batch["pack"].is_null())
                 ends = (
@@ -61,9 +58,9 @@ def ask(blocks: Blocks, work: Callable[[Records, pa.Table], Any], pairs: DataFra
 
     # Spark starts no Python for a partition with no row, so there is always this one.
     rows = blocks._profiles.sparkSession.range(0, 1, 1, 1).select(
-        F.lit(codec.encode({}, concatenate([]).to_arrays())).alias("pack")
+        F.lit(concatenate([]).encode()).alias("pack")
     )
-    rows = rows.union(packed(blocks, 1).select("pack"))
+    rows = rows.union(packed(blocks).select("pack"))
     if pairs is not None:
         label = F.col("label") if "label" in pairs.columns else F.lit(True)
         rows = rows.unionByName(pairs.select(*PAIR_COLUMNS, label.alias("label")), allowMissingColumns=True)
@@ -101,8 +98,8 @@ def record_table(blocks: Blocks) -> DataFrame:
     def work(found: Collection) -> Iterator[pa.RecordBatch]:
         records = found.records
         source, id = split_names(records.names)
-        usable = count_by_record(records, found.cleaned.fate == USABLE)
-        shared = count_by_record(records, found.memberships)
+        usable = count_in_runs(found.cleaned.fate == USABLE, records.size)
+        shared = count_in_runs(found.memberships, records.size)
         table = pa.table({"source": source, "id": id, "usable_keys": usable, "blocks": shared})
         yield from table.filter(records.status == OK).to_batches(100_000)
 

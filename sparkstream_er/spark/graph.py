@@ -86,7 +86,6 @@ def incremental_metablocking(
     counts = load_statistics(statistics, settings.needs_comparisons(), blocks)
     inherited = settings_of(profiles)
     carried = inherited | {"deduplicate": settings.blocking.deduplicate, "compare": settings.blocking.compare}
-    packs = packed(blocks, settings.shards)
     if not profiles.isStreaming:
         # For `explain`, which recomputes a pair.
         chosen = {
@@ -94,15 +93,15 @@ def incremental_metablocking(
             for name in ("weight", "coefficients", "top_n", "window", "reference")
         }
         carried["made_with"] = {"settings": chosen, "statistics": counts is not None}
-        make = partial(_static, packs, settings, counts)
+        make = partial(_static, packed(blocks), settings, counts)
         return with_plan(with_settings(make(()), carried), Plan(blocks, counts, make))
 
     warn_of_idle_partitions(profiles.sparkSession, settings.shards)
     carried["graph"] = settings.fingerprint()
-    rows = operator.in_either_mode(packs, settings, counts).mapInArrow(_unpack, _ROWS)
+    rows = operator.in_either_mode(blocks, settings, counts).mapInArrow(_unpack, _ROWS)
     # A live table needs the sequence to tell versions apart after they have left the window.
     graph = _as_graph(rows, *(["sequence"] if inherited.get("sequenced") else []))
-    return with_shortcut(with_settings(graph, carried), operator.updates(packs, settings, counts))
+    return with_shortcut(with_settings(graph, carried), operator.updates(blocks, settings, counts))
 
 
 def _weight(weight: Any, blocks: Blocks) -> dict[str, Any]:

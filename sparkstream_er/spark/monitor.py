@@ -11,7 +11,7 @@ from pyspark.sql.streaming import StreamingQueryListener
 
 from sparkstream_er.core.options import duration
 from sparkstream_er.core.schema import STATUSES
-from sparkstream_er.spark.operator import METRICS
+from sparkstream_er.spark.reports import METRICS
 
 KEPT_REPORTS = 1000
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)

@@ -1,38 +1,36 @@
-"""The stateful operator: one state key for each shard, which takes packed records and gives packed rows."""
+"""The stateful operator: it takes packed records and gives packed rows. Each shard has two state keys."""
 
 import base64
-import json
 import uuid
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkstream_er.core import codec
 from sparkstream_er.core.records import Records, concatenate
-from sparkstream_er.core.schema import MISSING, STATUSES
 from sparkstream_er.core.settings import Settings
-from sparkstream_er.core.shard import Outcome, Shard
+from sparkstream_er.core.shard import Shard
+from sparkstream_er.core.turn import Turn
 from sparkstream_er.core.weights import Statistics
-from sparkstream_er.core.window import Window
+from sparkstream_er.spark import warmth
+from sparkstream_er.spark.blocks import Blocks
+from sparkstream_er.spark.packs import packed
+from sparkstream_er.spark.reports import observed, report_of
 from sparkstream_er.spark.routing import key_for
 
-# The name of the query's observed metrics.
-METRICS = "sparkstream_er"
-# Arrow carries at most 2 GiB in a column, and base64 adds a third.
-MAX_STATE_BYTES = 1_400_000_000
+_JOURNAL, _SNAPSHOT = 0, 1
 _SECOND = 10**6
+_OUTPUT = "slot int, version long, final boolean, chunk binary, report string, name string, note string, task string"
 
 
-def updates(packs: DataFrame, settings: Settings, counts: Statistics | None) -> DataFrame:
+def updates(blocks: Blocks, settings: Settings, counts: Statistics | None) -> DataFrame:
     """The chunks of changed rows, for a query in update mode with no aggregation."""
-    return _chunks(packs, settings, counts, "update").select("chunk")
+    return _chunks(blocks, settings, counts, "update").select("chunk")
 
 
-def in_either_mode(packs: DataFrame, settings: Settings, counts: Statistics | None) -> DataFrame:
+def in_either_mode(blocks: Blocks, settings: Settings, counts: Statistics | None) -> DataFrame:
     """The chunks of changed rows if the query runs in update mode, and of final rows if in append mode.
 
     The operator cannot know the query's mode, and Spark accepts it in both only before an aggregation. So
@@ -40,7 +38,7 @@ def in_either_mode(packs: DataFrame, settings: Settings, counts: Statistics | No
     mode passes a group on in the batch that made it, append mode in a later one, once the watermark has
     passed. That watermark counts batches, so the aggregation holds only the last batch's chunks.
     """
-    chunks = _chunks(packs, settings, counts, "append")
+    chunks = _chunks(blocks, settings, counts, "append")
     made = F.struct("version", "final", F.unix_micros(F.current_timestamp()).alias("made"), "chunk")
     if settings.window is None:
         # Nothing is ever final. With no watermark, Spark refuses append mode.
@@ -53,65 +51,75 @@ def in_either_mode(packs: DataFrame, settings: Settings, counts: Statistics | No
     return passed.where(F.col("final") != updating).select("chunk")
 
 
-def _chunks(packs: DataFrame, settings: Settings, counts: Statistics | None, mode: str) -> DataFrame:
-    numbers = {key_for(number): number for number in range(settings.shards)}
+def _chunks(blocks: Blocks, settings: Settings, counts: Statistics | None, mode: str) -> DataFrame:
     finals = mode == "append" and settings.window is not None
-    run = uuid.uuid4().hex
+    run, noting = uuid.uuid4().hex, warmth.can_take_notes(blocks._profiles.sparkSession)
+    # Spark calls with a task's keys in order, so each shard's journal comes before its snapshot.
+    waiting: dict[int, Turn] = {}
 
     def advance(key: Any, frames: Iterable[pd.DataFrame], state: Any) -> Iterator[pd.DataFrame]:
-        shard = Shard(settings, numbers[int(key[0])], counts)
-        batch = concatenate(
-            [Records.from_arrays(codec.decode(pack)[1]) for frame in frames for pack in frame["pack"]]
-        )
-        # Text crosses between the JVM and Python twice as fast as binary does.
-        window = Window.decode(base64.b64decode(state.get[0]), settings) if state.exists else Window()
-        outcome = shard.advance(window, batch, state.getCurrentProcessingTimeMs() * 1000, run, finals)
-        encoded = outcome.window.encode(settings)
-        if len(encoded) > MAX_STATE_BYTES:
-            raise ValueError(
-                f"A shard's state has reached {len(encoded):,} bytes, and Spark can move at most {MAX_STATE_BYTES:,}. "
-                "Start afresh with a shorter window, a lower top_n or more shards, or split the input between queries."
-            )
-        state.update((base64.b64encode(encoded).decode("ascii"),))
+        def stored() -> bytes | None:
+            return base64.b64decode(state.get[0]) if state.exists else None
 
+        rows = pd.concat(frames)
+        number, name = int(rows["number"].iloc[0]), rows["name"].iloc[0]
+        if key[0] == _JOURNAL:
+            copies = warmth.copies_for(name) if noting else None
+            turn = waiting[number] = Turn(Shard(settings, number, counts), copies, finals)
+            batch = concatenate([Records.decode(pack) for pack in rows["pack"]])
+            now = state.getCurrentProcessingTimeMs() * 1000
+            encoded: bytes | None = turn.with_journal(stored(), batch, now, run, not rows["warm"].all())
+        else:
+            turn = waiting[number]
+            encoded = turn.with_snapshot(stored)
+        if encoded is not None:
+            # Text crosses between the JVM and Python twice as fast as binary does.
+            state.update((base64.b64encode(encoded).decode("ascii"),))
+        if (outcome := turn.outcome) is None:
+            return
+        del waiting[number]
         version = outcome.window.version
-        after = version * _SECOND if finals else None
+        blank = dict(
+            slot=[0], version=version, final=False, chunk=None, report=None, name=None, note=None, task=None
+        )
+        report = report_of(outcome, turn.records_in, turn.state_bytes, number == 0)
+        note = warmth.note(run) if turn.is_warm else ""
+        yield pd.DataFrame(
+            blank | {"report": report, "name": name, "note": note, "task": rows["task"].iloc[0]}
+        )
         chunks = [(False, rows) for rows in outcome.updated] + [(True, rows) for rows in outcome.final]
-        report = _report(batch, outcome, len(encoded), shard.number == 0)
-        yield pd.DataFrame({"slot": [0], "version": version, "final": False, "chunk": None, "report": report})
-        for place, (final, rows) in enumerate(chunks):
-            slot = key_for(shard.number + settings.shards * place, after)
-            yield pd.DataFrame(
-                {"slot": [slot], "version": version, "final": final, "chunk": [rows.encode()], "report": None}
-            )
+        for place, (final, chunk) in enumerate(chunks):
+            slot = key_for(number + settings.shards * place, version * _SECOND if finals else None)
+            yield pd.DataFrame(blank | {"slot": [slot], "final": final, "chunk": [chunk.encode()]})
 
-    schema = "slot int, version long, final boolean, chunk binary, report string"
-    output = packs.groupBy("shard").applyInPandasWithState(advance, schema, "state string", mode, "NoTimeout")
-    return _observed(output).where(F.col("chunk").isNotNull())
-
-
-def _report(batch: Records, outcome: Outcome, state_bytes: int, first: bool) -> str:
-    """What a shard tells about its batch. All shards see the same records, so only the first counts them."""
-    clock = outcome.window.clock
-    aside = np.bincount(outcome.set_aside.status, minlength=len(STATUSES))
-    shared = {
-        "records_in": len(batch),
-        "records_in_window": int((outcome.window.records.status == 0).sum()),
-        **{name: int(aside[code]) for code, name in enumerate(STATUSES) if code > 1},
-        "clock": None if clock.time == MISSING else clock.time // 1000,
-        "clock_held_by": clock.held_by,
-    }
-    return json.dumps({"state_bytes": state_bytes, **(shared if first else {})})
+    groups = _touches(blocks, settings.shards, run, noting).groupBy("part", "shard")
+    output = observed(groups.applyInPandasWithState(advance, _OUTPUT, "state string", mode, "NoTimeout"))
+    kept = F.col("chunk").isNotNull()
+    if noting:
+        # Only the report's row has a note. It is dropped, since a note is never "-".
+        kept = F.when(kept, True).otherwise(
+            warmth.write_note(F.col("name"), F.col("note"), F.col("task")) == "-"
+        )
+    return output.where(kept)
 
 
-def _observed(output: DataFrame) -> DataFrame:
-    def reported(name: str) -> Any:
-        return F.get_json_object("report", f"$.{name}")
-
-    sums = ("records_in", "records_in_window", "state_bytes", *STATUSES[2:])
-    return output.observe(
-        METRICS,
-        *[F.sum(reported(name).cast("long")).alias(name) for name in sums],
-        F.max(reported("clock").cast("long")).alias("clock_ms"),
-        F.max(reported("clock_held_by")).alias("clock_held_by"),
+def _touches(blocks: Blocks, shards: int, run: str, noting: bool) -> DataFrame:
+    """The packs for each shard's journal, and a row for its snapshot unless the shard is `warm`."""
+    keys = [
+        F.struct(
+            F.lit(part).cast("long").alias("part"),
+            F.lit(key_for(number, part)).cast("int").alias("shard"),
+            F.lit(number).alias("number"),
+        )
+        for number in range(shards)
+        for part in (_JOURNAL, _SNAPSHOT)
+    ]
+    is_journal = F.col("part") == _JOURNAL
+    rows = packed(blocks, lambda: warmth.label(run)).select("*", F.inline(F.array(*keys)))
+    rows = rows.withColumn("pack", F.when(is_journal, F.col("pack"))).repartition("part", "shard")
+    rows = rows.withColumn("name", warmth.name_of(F.col("label"), F.col("number")))
+    warm, task = warmth.is_warm(F.col("label"), F.col("name")), warmth.this_task()
+    rows = rows.withColumns(
+        {"warm": warm, "task": task} if noting else {"warm": F.lit(False), "task": F.lit("")}
     )
+    return rows.where(is_journal | ~F.col("warm")).drop("label")

@@ -1,13 +1,14 @@
 """Records with their keys, packed and sent to every shard."""
 
-from collections.abc import Iterable, Iterator
+import gc
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkstream_er.core import codec
 from sparkstream_er.core.options import listed
 from sparkstream_er.core.records import Records, concatenate, from_profiles
 from sparkstream_er.spark.blocks import Blocks, kernel_input
@@ -15,8 +16,8 @@ from sparkstream_er.spark.metadata import settings_of
 from sparkstream_er.spark.routing import key_for
 
 
-def packed(blocks: Blocks, shards: int) -> DataFrame:
-    """`shard, pack`: the records with their keys, many to a row, once for each shard."""
+def packed(blocks: Blocks, label: Callable[[], str] = str) -> DataFrame:
+    """`pack, label`: the records with their keys, many to a row, and what `label` says in their task."""
     recipe = blocks._blocking.keys
     known = settings_of(blocks._profiles).get("sources")
 
@@ -28,10 +29,17 @@ def packed(blocks: Blocks, shards: int) -> DataFrame:
                     "A union keeps the settings of its first part only. Pass all sources to one create_profiles."
                 )
             records = from_profiles(pa.Table.from_batches([batch]), recipe)
-            yield pa.RecordBatch.from_pydict({"pack": [codec.encode({}, records.to_arrays())]})
+            yield pa.RecordBatch.from_pydict({"pack": [records.encode()], "label": [label()]})
+            _freeze_libraries()
 
-    keys = F.array(*[F.lit(key_for(number)).cast("int") for number in range(shards)])
-    return kernel_input(blocks).mapInArrow(pack, "pack binary").select(F.explode(keys).alias("shard"), "pack")
+    return kernel_input(blocks).mapInArrow(pack, "pack binary, label string")
+
+
+@cache
+def _freeze_libraries() -> None:
+    """Spark collects a worker's garbage after each task, and would walk all of numba and pandas every time."""
+    gc.collect()
+    gc.freeze()
 
 
 def on_each_shard(packs: DataFrame, shards: int, work: Any, schema: str) -> DataFrame:
@@ -42,10 +50,11 @@ def on_each_shard(packs: DataFrame, shards: int, work: Any, schema: str) -> Data
         parts, shard = [], None
         for batch in batches:
             shard = batch["shard"][0].as_py()
-            parts += [Records.from_arrays(codec.decode(pack.as_py())[1]) for pack in batch["pack"]]
+            parts += [Records.decode(pack.as_py()) for pack in batch["pack"]]
         if shard is not None:
             results = work(numbers[shard], concatenate(parts))
             parts.clear()
             yield from results
 
-    return packs.repartition(shards, "shard").mapInArrow(run, schema)
+    shard = F.explode(F.array(*[F.lit(key).cast("int") for key in numbers])).alias("shard")
+    return packs.select(shard, "pack").repartition(shards, "shard").mapInArrow(run, schema)

@@ -13,8 +13,10 @@ from pyspark.sql import functions as F
 
 from sparkstream_er.core.sorting.stream import Order, StreamSettings, advance
 from sparkstream_er.core.sorting.tables import from_bytes, to_bytes
-from sparkstream_er.spark import graph, operator
+from sparkstream_er.core.turn import MAX_STATE_BYTES
+from sparkstream_er.spark import graph
 from sparkstream_er.spark.metadata import with_settings
+from sparkstream_er.spark.reports import observed, report_of
 from sparkstream_er.spark.shortcuts import with_shortcut
 from sparkstream_er.spark.sorting_keys import SortKey, key_columns
 
@@ -50,14 +52,14 @@ def _chunks(packs: DataFrame, settings: StreamSettings) -> DataFrame:
             order, batch, settings, state.getCurrentProcessingTimeMs() * 1000, run
         )
         encoded = order.encode(settings)
-        if len(encoded) > operator.MAX_STATE_BYTES:
+        if len(encoded) > MAX_STATE_BYTES:
             raise ValueError(
                 f"The sorted order has reached {len(encoded):,} bytes, and Spark can move at most "
-                f"{operator.MAX_STATE_BYTES:,}. Start afresh with a shorter window or a lower window_size, or "
+                f"{MAX_STATE_BYTES:,}. Start afresh with a shorter window or a lower window_size, or "
                 "split the input between queries."
             )
         state.update((base64.b64encode(encoded).decode("ascii"),))
-        report = operator._report(batch, outcome, len(encoded), True)
+        report = report_of(outcome, len(batch), len(encoded))
         yield pd.DataFrame({"chunk": [None], "report": report, "counts": json.dumps(counts)})
         for rows in outcome.updated:
             yield pd.DataFrame({"chunk": [rows.encode()], "report": None, "counts": None})
@@ -70,5 +72,4 @@ def _chunks(packs: DataFrame, settings: StreamSettings) -> DataFrame:
         F.sum(F.get_json_object("counts", f"$[{number}]").cast("long")).alias(f"pass_{number}")
         for number in range(len(settings.parts))
     ]
-    observed = operator._observed(output).observe(METRICS, *by_pass)
-    return observed.where(F.col("chunk").isNotNull()).select("chunk")
+    return observed(output).observe(METRICS, *by_pass).where(F.col("chunk").isNotNull()).select("chunk")

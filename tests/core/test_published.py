@@ -5,7 +5,7 @@ import uuid
 
 import naive
 import pytest
-from driving import NOW, as_dicts
+from driving import advanced, as_dicts
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from benchmarks.published import Run, misspelt, profiles, read
@@ -83,7 +83,7 @@ def streamed_recall(sources, truth, select, increments=10):
     shuffled = {name: random.Random(name).sample(rows, len(rows)) for name, rows in sources.items()}
     for number in range(increments):
         batch = profiles({name: rows[number::increments] for name, rows in shuffled.items()})
-        outcome = shard.advance(window, from_profiles(batch, blocking.keys), NOW)
+        outcome = advanced(shard, window, from_profiles(batch, blocking.keys))
         window = outcome.window
         lists |= naive.lists_of(as_dicts(outcome.updated))
     pairs = naive.pairs(naive.wnp(lists))

@@ -7,7 +7,7 @@ import naive
 import pyarrow as pa
 import pytest
 from datasketch import MinHash
-from driving import NOW, as_dicts
+from driving import advanced, as_dicts
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -73,7 +73,7 @@ def shops(count, first=0, **columns):
 
 
 def advance(state, sources):
-    outcome = Shard(SETTINGS).advance(Window.decode(state, SETTINGS), records_of(sources), NOW)
+    outcome = advanced(Shard(SETTINGS), Window.decode(state, SETTINGS), records_of(sources))
     return outcome.window.encode(SETTINGS), naive.lists_of(as_dicts(outcome.updated))
 
 

@@ -1,7 +1,7 @@
 """Live tables and checkpoints of every released format open whole, and go on from where they stopped.
 
-A fixture is never made again. For a new format, add one beside it: run `advance` once in an empty folder, write
-`contents` to expected.json, and zip the folder.
+A fixture is never made again. For a new format, add one beside it: run `advance` with two batches in an empty
+folder, which leaves a snapshot and a journal, write `contents` to expected.json, and zip the folder.
 """
 
 import json
@@ -33,18 +33,20 @@ def records(spark):
     )
 
 
-def advance(spark, folder):
-    """One batch into a table, and one of a graph. Gives the graph's rows."""
+def advance(spark, folder, batches=1):
+    """Batches into a table, and as many of a graph. Gives the graph's rows."""
     roles, rows = dict(id="id", event_time="time"), []
     table = er.resolve(records(spark), values=True, window="1 hour", shards=2, **roles)
-    table.start(folder / "table", trigger={"once": True}).awaitTermination()
     graph = er.incremental_metablocking(
         er.create_blocks(er.create_profiles(records(spark), **roles)), window="1 hour", shards=2
     )
     writer = graph.writeStream.outputMode("update").foreachBatch(
         lambda batch, _: rows.extend(batch.collect())
     )
-    writer.option("checkpointLocation", str(folder / "graph")).trigger(once=True).start().awaitTermination()
+    writer = writer.option("checkpointLocation", str(folder / "graph")).trigger(once=True)
+    for _ in range(batches):
+        table.start(folder / "table", trigger={"once": True}).awaitTermination()
+        writer.start().awaitTermination()
     return rows
 
 
@@ -66,8 +68,8 @@ def test_it_opens_and_resumes(spark, tmp_path, fixture):
     before = {int(row.id): row.entity_id for row in er.read_table(spark, tmp_path / "table").collect()}
     lists = {row.id: {other.id for other in row.neighbors} for row in advance(spark, tmp_path)}
     after = {int(row.id): row.entity_id for row in er.read_table(spark, tmp_path / "table").collect()}
-    assert after == {id: before[id % 6] for id in range(12)}
-    assert (lists["0"], lists["8"]) == ({"1", "6", "7"}, {"2"})
+    assert after == {id: before[id % 6] for id in range(18)}
+    assert (lists["0"], lists["14"]) == ({"1", "6", "7", "12", "13"}, {"2", "8"})
 
 
 def test_there_is_a_fixture():

@@ -1,0 +1,105 @@
+"""A shard that keeps a journal, a snapshot and local copies gives the rows of one that keeps its whole window."""
+
+import random
+import shutil
+import tempfile
+from pathlib import Path
+
+import naive
+import pytest
+from driving import NOW, SECOND, advanced, as_dicts, profiles, settings_for
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sparkstream_er.core import journal, window
+from sparkstream_er.core.copies import Copies
+from sparkstream_er.core.keys import Recipe
+from sparkstream_er.core.records import from_profiles
+from sparkstream_er.core.shard import Shard
+from sparkstream_er.core.turn import Turn
+from sparkstream_er.core.window import Window, evict
+
+
+class Stored:
+    """A shard's two values in the checkpoint."""
+
+    def __init__(self, shard):
+        self.shard, self.journal, self.snapshot, self.reads = shard, None, None, 0
+
+    def read(self):
+        self.reads += 1
+        return self.snapshot
+
+    def attempt(self, batch, now, run, copies, warm):
+        turn = Turn(self.shard, copies, finals=True)
+        journal = turn.with_journal(self.journal, batch, now, run, snapshot_follows=not warm)
+        return turn, journal, None if warm else turn.with_snapshot(self.read)
+
+    def commit(self, turn, journal, snapshot):
+        self.journal, self.snapshot = journal, snapshot or self.snapshot
+        return turn
+
+
+def batches_of(seed, size, count):
+    events = naive.feed(seed, size, changes=True, sequenced=seed % 2 == 0, vocabulary=15)
+    return [from_profiles(profiles(batch), Recipe()) for batch in naive.batches(seed, events, count, 12)]
+
+
+@given(
+    st.integers(0, 10**6),
+    st.integers(1, 120),
+    st.sampled_from(["tfidf", "overlap", "js"]),
+    st.sampled_from([None, 5, 20]),
+    st.sampled_from([2, None]),
+)
+def test_lost_copies_other_workers_retries_and_restarts_change_no_row(seed, size, weight, span, top_n):
+    rng, plain = random.Random(seed), Window()
+    shard = Shard(settings_for(weight=weight, window=span, top_n=top_n, shards=2, max_block_size=9), seed % 2)
+    stored, warm_on, run = Stored(shard), None, "first"
+    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(window, "EVICTION_SHARE", 1)
+        patch.setattr(journal, "MAX_ENTRIES", rng.choice([2, 16]))
+        workers = [Copies(Path(folder, name)) for name in "ab"]
+        for number, batch in enumerate(batches_of(seed, size, 20)):
+            now, worker = NOW + number * SECOND, rng.choices([*workers, None], [10, 2, 1])[0]
+            if rng.random() < 0.1:
+                shutil.rmtree(workers[0].folder, ignore_errors=True)
+                run, warm_on = rng.choice([run, str(number)]), None
+            if rng.random() < 0.2:
+                stored.attempt(batch, now, run, rng.choice(workers), warm=False)
+            turn = stored.commit(*stored.attempt(batch, now, run, worker, bool(worker) and worker is warm_on))
+            warm_on = worker if turn.is_warm else None
+
+            expected = advanced(shard, plain, batch, now, run)
+            plain = evict(expected.window)
+            assert as_dicts(turn.outcome.updated) == as_dicts(expected.updated)
+            assert as_dicts(turn.outcome.final) == as_dicts(expected.final)
+    assert evict(turn.outcome.window).encode(shard.settings) == plain.encode(shard.settings)
+
+
+def test_small_batches_seldom_touch_the_snapshot_and_leave_two_copies(tmp_path):
+    stored, copies, warm, touched = Stored(Shard(settings_for())), Copies(tmp_path), False, 0
+    load = from_profiles(profiles(naive.feed(0, 3000, vocabulary=3000)), Recipe())
+    for number, batch in enumerate([load, *batches_of(1, 40, 40)]):
+        touched += not warm
+        warm = stored.commit(*stored.attempt(batch, NOW + number, "run", copies, warm)).is_warm
+    assert touched <= 5 and stored.reads == 1
+    assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_a_copy_that_cannot_be_saved_makes_the_next_batch_read_the_snapshot(tmp_path):
+    (tmp_path / "taken").write_text("")
+    stored, copies = Stored(Shard(settings_for())), Copies(tmp_path / "taken" / "shard")
+    assert not stored.commit(*stored.attempt(batches_of(1, 9, 1)[0], NOW, "run", copies, False)).is_warm
+
+
+def test_a_copy_removed_under_a_running_query_is_named_as_the_cause(tmp_path):
+    stored, copies, (first, second) = (
+        Stored(Shard(settings_for())),
+        Copies(tmp_path / "a"),
+        batches_of(1, 20, 2),
+    )
+    assert stored.commit(*stored.attempt(first, NOW, "run", copies, False)).is_warm
+    shutil.rmtree(copies.folder)
+    with pytest.raises(RuntimeError, match="Nothing is lost"):
+        stored.attempt(second, NOW + 1, "run", copies, True)
