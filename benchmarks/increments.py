@@ -1,28 +1,24 @@
 """What an increment costs, beside rerunning a Spark SQL self-join over the whole window.
 
-python benchmarks/increments.py [--parts rerun empty carry graph links resolve skew levelling] [--window 200000]
+python benchmarks/increments.py [--parts rerun empty graph wide links resolve skew levelling] [--window 200000]
 """
 
 import argparse
-import base64
-import os
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 
 import pandas as pd
 import zipf
 from memory import PeakMemory
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as F
 from pyspark.sql.streaming import StreamingQuery
 
 import sparkstream_er as er
-from sparkstream_er.spark.routing import key_for
+from sparkstream_er.core.journal import MAX_ENTRIES
 
 LARGE, SMALL = 50_000, 1_000
-SHARD_BYTES = 107  # Of state, in each of two shards, for a record in the window.
 Start = Callable[[DataFrame, dict, Path], StreamingQuery]
 
 
@@ -41,21 +37,6 @@ def empty(stream: DataFrame, _: dict, folder: Path) -> StreamingQuery:
     return _discarding(
         groups.applyInPandasWithState(nothing, "rows long", "state long", "update", "NoTimeout"), folder
     )
-
-
-def carry(stream: DataFrame, options: dict, folder: Path) -> StreamingQuery:
-    """The least that a batch costs with a state as large as the graph's: it is handed back as it came."""
-    size = int(options["window"].split()[0]) * SHARD_BYTES
-
-    def hold(_key, frames, state):
-        state.update(state.get if state.exists else (base64.b64encode(os.urandom(size)).decode(),))
-        yield pd.DataFrame({"rows": [sum(map(len, frames))]})[:0]
-
-    groups = stream.select(F.when(F.col("source") == "a", key_for(0)).otherwise(key_for(1)).alias("shard"))
-    held = groups.groupBy("shard").applyInPandasWithState(
-        hold, "rows long", "state string", "update", "NoTimeout"
-    )
-    return _discarding(held, folder)
 
 
 def graph(stream: DataFrame, options: dict, folder: Path) -> StreamingQuery:
@@ -87,20 +68,25 @@ def measure(
     rerun: float | None,
     make: Callable = zipf.records,
 ) -> None:
-    """Fill the window, which also warms the JVM, then time increments of both sizes."""
+    """Fill the window, which also warms the JVM, then time increments of both sizes.
+
+    There are enough small ones for one of them to renew the snapshot, so their mean includes it.
+    """
     query, sender = _started(spark, start, window, folder, make)
     with PeakMemory() as memory:
-        while sender.sent < (0 if start in (empty, carry) else window):
+        while sender.sent < (0 if start is empty else window):
             sender.send(query, min(max(LARGE, window // 8), window - sender.sent))
-        for size in (LARGE, SMALL):
-            reports = [sender.send(query, size) for _ in range(runs + 1)][1:]
-            seconds, idle = (
-                median(report[name] for report in reports) for name in ("seconds", "idle_seconds")
-            )
+        for size, count in ((LARGE, runs), (SMALL, MAX_ENTRIES + 1)):
+            reports = [sender.send(query, size) for _ in range(count + 1)][1:]
+            times, idle = [r["seconds"] for r in reports], median(r["idle_seconds"] for r in reports)
+            seconds = median(times)
             ratio = f", {rerun / seconds:.1f} times faster than the rerun" if rerun else ""
-            timing = f"{seconds:.2f} s, {size / seconds:,.0f} a second{ratio}; then {idle:.2f} s without data"
-            print(f"{start.__name__:8}{size:7,} records: {timing}", flush=True)
-    if start not in (empty, carry):
+            print(
+                f"{start.__name__:8}{size:7,} records: {seconds:.2f} s, {size / seconds:,.0f} a second{ratio}; "
+                f"mean {mean(times):.2f} s, longest {max(times):.2f} s; then {idle:.2f} s without data",
+                flush=True,
+            )
+    if start is not empty:
         seen = reports[-1]["observedMetrics"]["sparkstream_er"]
         print(
             f"{'':8}{seen['records_in_window']:,} in the window, state {seen['state_bytes'] / 1e6:,.0f} MB, {memory}"
@@ -121,8 +107,8 @@ def levelling(spark: SparkSession, folder: Path, window: int = 20_000) -> None:
 
 
 def main() -> None:
-    starts = {start.__name__: start for start in (empty, carry, graph, links, resolve)}
-    parts = ("rerun", *starts, "skew", "levelling")
+    starts = {start.__name__: start for start in (empty, graph, links, resolve)}
+    parts = ("rerun", *starts, "wide", "skew", "levelling")
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
@@ -146,6 +132,8 @@ def main() -> None:
                 print(f"rerun   {given.window + LARGE:,} records: {rerun:.1f} s", flush=True)
                 once = median([zipf.time_static(zipf.read(spark, folder)) for _ in range(given.runs + 1)][1:])
                 print(f"static  the same records: {once:.2f} s, {rerun / once:.1f} times faster", flush=True)
+            elif part == "wide":
+                measure(spark, graph, 10 * given.window, given.runs, folder, None)
             elif part == "skew":
                 for make in (zipf.with_common_key, zipf.half_identical):
                     print(make.__doc__)

@@ -4,7 +4,10 @@ python benchmarks/kernel.py peer | shards [--window 200000]
 """
 
 import argparse
+import itertools
+import tempfile
 from dataclasses import replace
+from pathlib import Path
 from statistics import median
 
 import numpy as np
@@ -13,13 +16,14 @@ import zipf
 from scipy.sparse import csr_matrix
 
 from sparkstream_er.core import codec
+from sparkstream_er.core.copies import Copies
 from sparkstream_er.core.hashing import scramble
 from sparkstream_er.core.lists import Lists
 from sparkstream_er.core.records import Records, from_profiles
 from sparkstream_er.core.schemes import Collection
 from sparkstream_er.core.settings import Blocking, Settings
 from sparkstream_er.core.shard import Shard, search
-from sparkstream_er.core.window import Window
+from sparkstream_er.core.turn import Turn
 
 SETTINGS = Settings(Blocking(max_block_size=zipf.MAX_BLOCK_SIZE), top_n=zipf.TOP_N)
 INCREMENT, RUNS = 50_000, 3
@@ -67,22 +71,28 @@ def peer(window: int) -> None:
 
 
 def shards(window: int) -> None:
-    """One shard's batch, from its stored state to its stored state and its rows."""
+    """One shard's batch, from its journal and its copy of the window to the new ones and its rows."""
     old, new = records(0, window), records(window, INCREMENT)
     for count in (1, 2, 4, 8, 16, 32, 64):
         shard = Shard(replace(SETTINGS, shards=count))
-        state = shard.advance(Window(), old, 0).window.encode(shard.settings)
+        with tempfile.TemporaryDirectory() as folder:
+            copies = Copies(Path(folder))
+            first = Turn(shard, copies, finals=False)
+            journal = first.with_journal(None, old, 0, "run", snapshot_follows=True)
+            state = first.with_snapshot(lambda: None)
+            moments = itertools.count(1)
 
-        def batch(shard: Shard = shard, state: bytes = state) -> None:
-            outcome = shard.advance(Window.decode(state, shard.settings), new, 0, finals=False)
-            outcome.window.encode(shard.settings)
-            for rows in outcome.updated:
-                rows.encode()
+            def batch(shard=shard, copies=copies, journal=journal, moments=moments) -> None:
+                turn = Turn(shard, copies, finals=False)
+                turn.with_journal(journal, new, next(moments), "run", snapshot_follows=False)
+                for rows in turn.outcome.updated:
+                    rows.encode()
 
+            seconds = timed(batch)
         arrays = codec.decode(state)[1]
         lists = len(codec.encode({}, {name: a for name, a in arrays.items() if name.startswith("list_")}))
         sizes = f"index {(len(state) - lists) / window:.0f}, own lists {lists / window:.1f} bytes a record"
-        print(f"{count:2} shards: {timed(batch):.2f} s for each; {sizes}", flush=True)
+        print(f"{count:2} shards: {seconds:.2f} s for each; {sizes}", flush=True)
 
 
 def main() -> None:

@@ -11,8 +11,10 @@ def used() -> int:
     total, me = 0, psutil.Process()
     for process in (me, *me.children(recursive=True)):
         with contextlib.suppress(psutil.Error):
-            info = process.memory_info()
-            total += info.rss - getattr(info, "shared", 0)
+            # Hadoop starts commands such as chmod. Until one has started, it shows the JVM's memory as its own.
+            if process.name().startswith(("java", "python")):
+                info = process.memory_info()
+                total += info.rss - getattr(info, "shared", 0)
     return total
 
 

@@ -35,6 +35,7 @@ def session(cores: int = 2, memory: str = "6g", **settings: object) -> SparkSess
     defaults = {
         "spark.driver.memory": memory,
         "spark.sql.shuffle.partitions": cores,
+        "spark.python.unix.domain.socket.enabled": True,
         "spark.ui.enabled": False,
         "spark.ui.showConsoleProgress": False,
         "spark.sql.streaming.numRecentProgressUpdates": 10_000,
