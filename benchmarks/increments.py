@@ -117,7 +117,7 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=3, help="each figure is the median of this many")
     parser.add_argument("--reruns", type=int, help="runs of the baseline, if not --runs")
     parser.add_argument("--cores", type=int, default=2)
-    parser.add_argument("--memory", default="6g", help="the JVM's heap")
+    parser.add_argument("--memory", default="8g", help="the JVM's heap")
     given = parser.parse_args()
     spark, rerun = zipf.session(given.cores, given.memory), None
     for part in given.parts:

@@ -1,6 +1,6 @@
 """Static data: the pruned graph beside a Spark SQL self-join, and `resolve` at size.
 
-python benchmarks/static.py imdb | resolve [--records 1000000]
+python benchmarks/static.py imdb | resolve [--records 1000000] [--top-n 20]
 """
 
 import argparse
@@ -31,13 +31,15 @@ def imdb(spark: SparkSession, folder: Path) -> None:
     print(f"ours {ours:.2f} s, self-join {rerun:.1f} s, {rerun / ours:.1f} times faster")
 
 
-def resolve(spark: SparkSession, folder: Path, records: int) -> None:
+def resolve(spark: SparkSession, folder: Path, records: int, top_n: int) -> None:
     """Partners have the same id, so an entity with two records and one id is right."""
     for first in range(0, records, PIECE):
         zipf.write(zipf.records(first, min(PIECE, records - first)), folder, str(first))
 
     def run() -> None:
-        clusters = er.resolve(zipf.read(spark, folder), id="id", source="source", attributes="text")
+        clusters = er.resolve(
+            zipf.read(spark, folder), id="id", source="source", attributes="text", top_n=top_n
+        )
         right = (F.count("*") == 2) & (F.min("id") == F.max("id"))
         found = clusters.groupBy("entity_id").agg(right.alias("right")).where("right").count()
         print(f"{found / (records / 2):.3f} of the true entities")
@@ -52,12 +54,15 @@ def main() -> None:
     )
     parser.add_argument("part", choices=("imdb", "resolve"))
     parser.add_argument("--records", type=int, default=1_000_000)
+    parser.add_argument("--top-n", type=int, default=zipf.TOP_N)
     given, spark = parser.parse_args(), zipf.session()
+    if given.part == "resolve":
+        spark.conf.set("spark.sql.shuffle.partitions", 200)  # Spark's default, which suits large static data.
     with tempfile.TemporaryDirectory() as folder:
         if given.part == "imdb":
             imdb(spark, Path(folder))
         else:
-            resolve(spark, Path(folder), given.records)
+            resolve(spark, Path(folder), given.records, given.top_n)
 
 
 if __name__ == "__main__":
