@@ -38,7 +38,8 @@ _DEFAULTS = {
     "parquet": {},
 }
 _MALFORMED_FIX = {
-    "csv": "has more or fewer fields than the header. Check the quotes and the separator (--option sep=...)",
+    "csv": "has more or fewer fields than the header. Check the quotes, the separator (--option sep=...), "
+    "that the header is the first line and that all lines end alike",
     "json": "is not a JSON object. For JSON spread over lines, pass --option multiLine=true",
 }
 
@@ -160,17 +161,16 @@ def _require_columns(source: Source, kind: str, present: Sequence[str], needed: 
     header = "".join(present)
     if "\0" in header or "\ufffd" in header:
         raise ValueError(_not_utf8(source, header))
+    if not present:
+        or_spread = ", or is not JSON Lines; for JSON spread over lines, pass --option multiLine=true"
+        raise ValueError(
+            f"{source.location} has no columns. It is empty{or_spread if kind == 'json' else ''}."
+        )
     missing = [name for name in needed if name not in present]
     if not missing:
         return
     separator = max(";\t|,", key=header.count)
-    if not present:
-        cause = "It is empty" + (
-            ", or is not JSON Lines; for JSON spread over lines, pass --option multiLine=true"
-            if kind == "json"
-            else ""
-        )
-    elif kind == "csv" and missing[0] in (part.strip(' "') for part in header.split(separator)):
+    if kind == "csv" and missing[0] in (part.strip(' "') for part in header.split(separator)):
         cause = f"Its separator seems to be {separator!r}: pass --option sep={separator!r}"
     else:
         cause = f"Its columns are {listed(present)}. Name one of those" + (

@@ -97,6 +97,7 @@ def test_files_as_people_save_them(run, tmp_path, name, content, options):
     [
         ("a.csv", b"id;name\n1;x\n", "--option sep=';'"),
         ("a.csv", b"id,name\n1,x,y\n", "more or fewer fields.*'1,x,y'"),
+        ("a.csv", b"id,name\r\n1,x\n2,y\r\n", "all lines end alike"),
         ("a.csv", b"id,name\n1,caf\xe9\n", "not seem to be UTF-8"),
         ("a.csv", b"key,name\n1,x\n", "Its columns are 'key', 'name'"),
         ("a.csv", b"id,name\n,x\n", "No record can be used"),
@@ -112,6 +113,12 @@ def test_a_file_that_cannot_be_read_gets_its_cause(run, tmp_path, name, content,
     rows, told = run("resolve", name, "--output=out.csv", code=2)
     assert re.search(message, told) and len(told) < 900
     assert rows == [] and [file.name for file in tmp_path.iterdir()] == [name]
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.tsv", "a.jsonl"])
+def test_an_empty_file_is_named_where_no_column_is_needed(run, tmp_path, name):
+    (tmp_path / name).touch()
+    assert f"{name} has no columns. It is empty" in run("show", name, code=2)[1]
 
 
 def test_bad_options(run, tmp_path):
