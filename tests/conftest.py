@@ -44,7 +44,7 @@ def spark(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def datasets():
-    path = ROOT.parent / "shared" / "datasets"
+    path = Path(os.environ.get("ER_DATASETS", ROOT.parent / "shared" / "datasets"))
     if not path.is_dir():
-        pytest.skip("the labelled data sets are not beside this checkout")
+        pytest.skip("the labelled data sets are neither in ER_DATASETS nor beside this checkout")
     return path
