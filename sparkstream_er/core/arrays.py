@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from sparkstream_er.core.jit import compiled
 
@@ -124,9 +123,33 @@ def distinct(values: np.ndarray) -> np.ndarray:
     return ordered[run_starts(ordered)]
 
 
+@compiled
+def _find(values: np.ndarray, among: np.ndarray, slots: np.ndarray, shift: int, found: np.ndarray) -> None:
+    """A hash table that is sized once and holds only positions. Arrow's takes three times as long."""
+    for place in range(len(among) + len(values)):
+        adding = place < len(among)
+        value = among[place] if adding else values[place - len(among)]
+        slot = np.int64(np.uint64(value) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(shift))
+        while slots[slot] >= 0 and among[slots[slot]] != value:
+            slot = (slot + 1) & (len(slots) - 1)
+        if not adding:
+            found[place - len(among)] = slots[slot]
+        elif slots[slot] < 0:
+            slots[slot] = place
+
+
+def read_only(values: np.ndarray) -> np.ndarray:
+    """Integers in the one type that a kernel is compiled for."""
+    view = np.ascontiguousarray(values, np.int64).view()
+    view.flags.writeable = False
+    return view
+
+
 def find(values: np.ndarray, among: np.ndarray) -> np.ndarray:
-    """A position of each value in `among`, or -1."""
-    return to_numpy(pc.index_in(pa.array(values), value_set=pa.array(among)), -1)
+    """The first position of each integer in `among`, or -1."""
+    bits, found = len(among).bit_length() + 1, np.empty(len(values), np.int32)
+    _find(read_only(values), read_only(among), np.full(1 << bits, -1, np.int32), 64 - bits, found)
+    return found
 
 
 def is_in(values: np.ndarray, among: np.ndarray) -> np.ndarray:

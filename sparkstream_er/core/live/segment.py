@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparkstream_er.core.arrays import ranges, to_numpy, whole
+from sparkstream_er.core.arrays import ranges, read_only, to_numpy, whole
+from sparkstream_er.core.jit import compiled
 from sparkstream_er.core.live.manifest import Entry
 
 _IN_MEMORY_BYTES = 8 << 20
@@ -24,6 +25,24 @@ def _mapped(table: pa.Table) -> pa.Table:
         file.flush()
         pages = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     return pa.ipc.open_stream(pa.py_buffer(pages)).read_all()
+
+
+@compiled
+def _common(own: np.ndarray, keys: np.ndarray, rows: np.ndarray, found: np.ndarray) -> int:
+    """Walk two ascending arrays, and note the places of what they share. Long gaps in `own` are leapt."""
+    row = count = 0
+    for place in range(len(keys)):
+        step = 1
+        while row + step <= len(own) and own[row + step - 1] < keys[place]:
+            row, step = row + step, 2 * step
+        while step > 1:
+            step //= 2
+            if row + step <= len(own) and own[row + step - 1] < keys[place]:
+                row += step
+        if row < len(own) and own[row] == keys[place]:
+            rows[count], found[count] = row, place
+            row, count = row + 1, count + 1
+    return count
 
 
 class Segment:
@@ -57,11 +76,10 @@ class Segment:
         return table if len(rows) == len(table) else table.take(rows)
 
     def locate(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The rows that have these sorted keys, and which of the keys those are."""
-        own = self.column("_key")
-        rows = np.minimum(np.searchsorted(own, keys), len(own) - 1)
-        found = np.flatnonzero(own[rows] == keys)
-        return rows[found], found
+        """The rows that have these ascending keys, and which of the keys those are."""
+        rows, found = np.empty((2, min(len(self), len(keys))), np.int64)
+        count = _common(read_only(self.column("_key")), read_only(keys), rows, found)
+        return rows[:count], found[:count]
 
     def holding(self, name: str, values: np.ndarray) -> np.ndarray:
         """The rows whose column, of int64 or lists of them, holds one of these sorted values."""
