@@ -86,6 +86,10 @@ def measure(
                 f"mean {mean(times):.2f} s, longest {max(times):.2f} s; then {idle:.2f} s without data",
                 flush=True,
             )
+            if start is graph:
+                # The aggregation that tells the output modes apart is the last operator, and is listed first.
+                held = reports[-1]["stateOperators"][0]["customMetrics"]["stateOnCurrentVersionSizeBytes"]
+                print(f"{'':8}the aggregation holds {held / 1e6:,.1f} MB")
     if start is not empty:
         seen = reports[-1]["observedMetrics"]["sparkstream_er"]
         print(
