@@ -178,6 +178,13 @@ class Representatives:
         """Which keys' blocks draw one of these rows."""
         return np.diff(self._drawn(rows)[0])[: len(self.blocks.counts)] > 0
 
+    def first_of_contents(self) -> np.ndarray:
+        """Which records have only purged keys, and are the first with those."""
+        content = self._memberships[2]
+        rows, first = np.flatnonzero(content >= 0), np.zeros(len(content), bool)
+        first[rows[content[rows] - len(self.blocks.counts) == np.arange(len(rows))]] = True
+        return first
+
     @cached_property
     def _memberships(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each record's keys, and its block of equal contents or -1."""

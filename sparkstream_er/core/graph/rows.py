@@ -29,6 +29,7 @@ class Rows:
     usable_keys: np.ndarray
     lists: Lists
     version: int
+    in_order: bool = True  # Whether `names` is sorted, in a chunk that has lists.
 
     @staticmethod
     def of(records: Records, rows: np.ndarray, lists: Lists, usable_keys: np.ndarray, version: int) -> "Rows":
@@ -50,7 +51,8 @@ class Rows:
         """The rows as a chunk."""
         arrays = {name: getattr(self, name) for name in _COLUMNS}
         return codec.encode(
-            {"version": self.version}, names_to_arrays(self.names) | arrays | self.lists.to_arrays()
+            {"version": self.version, "in_order": self.in_order},
+            names_to_arrays(self.names) | arrays | self.lists.to_arrays(),
         )
 
     @staticmethod
@@ -58,9 +60,7 @@ class Rows:
         """The inverse of `encode`."""
         header, arrays = codec.decode(chunk)
         columns = {name: arrays[name] for name in _COLUMNS}
-        return Rows(
-            names_from_arrays(arrays), lists=Lists.from_arrays(arrays), version=header["version"], **columns
-        )
+        return Rows(names_from_arrays(arrays), lists=Lists.from_arrays(arrays), **header, **columns)
 
     def to_arrow(self) -> pa.RecordBatch:
         """The graph's columns, with `event_time` in microseconds, then `sequence`."""

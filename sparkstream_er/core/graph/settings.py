@@ -29,6 +29,8 @@ class Settings:
     prune: str | None = None
     # How many shards hold the keys and share the lists of each group of `within`. None is all of them.
     shards_per_group: int | None = None
+    # Whether the window is kept in sealed files beside the checkpoint.
+    segments: bool = False
 
     def needs_comparisons(self) -> bool:
         """Whether each block's number of comparisons matters. Counting them costs a pass over the window."""

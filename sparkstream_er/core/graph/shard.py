@@ -66,7 +66,7 @@ class Shard:
         admission = admit(Window(), batch, self.settings)
         del batch
         records = admission.window.records
-        yield from self._set_aside(admission, 1)
+        yield from self.rows_set_aside(admission.set_aside, 1)
         blocks = Collection.of(records, self.settings, self.statistics)
         own, everyone = np.flatnonzero(self.owns(records)), np.arange(len(records))
         crowds = Representatives(blocks) if self.settings.blocking.representatives else None
@@ -116,7 +116,7 @@ class Shard:
                 if len(run):
                     yield Rows.of(records, run, lists, blocks.usable_keys(run), version)
 
-        set_aside = list(self._set_aside(admission, version))
+        set_aside = list(self.rows_set_aside(admission.set_aside, version))
         updated = rows_of(admission.touched | gained, before if self.settings.prune else None)
         ended = (expired & (records.status == OK)) | (admission.arrived & (records.status == DELETED))
         final = [*rows_of(ended), *set_aside] if finals else []
@@ -144,12 +144,11 @@ class Shard:
     def _pruned(self, lists: Lists) -> Lists:
         return lists.heads(self.settings.prune) if self.settings.prune else lists
 
-    def _set_aside(self, admission: Admission, version: int) -> Iterator[Rows]:
-        own = np.flatnonzero(self.owns(admission.set_aside))
+    def rows_set_aside(self, records: Records, version: int) -> Iterator[Rows]:
+        """The rows of this shard's share of some records that were set aside."""
+        own = np.flatnonzero(self.owns(records))
         for run in pieces(own, np.zeros(len(own), np.int64)):
-            yield Rows.of(
-                admission.set_aside, run, Lists.empty(len(run)), np.zeros(len(run), np.int32), version
-            )
+            yield Rows.of(records, run, Lists.empty(len(run)), np.zeros(len(run), np.int32), version)
 
 
 def search(

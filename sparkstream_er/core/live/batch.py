@@ -32,7 +32,7 @@ class Graph:
 
     @staticmethod
     def of_chunks(chunks: Sequence[Rows]) -> "Graph":
-        """The operator's own output. A chunk that has lists holds its names in order."""
+        """The operator's own output."""
         chunks = chunks or [Rows.decode(Graph.of_table(None).rows.encode())]
         starts = offsets_of(np.array([len(chunk.names) for chunk in chunks]))
 
@@ -57,7 +57,12 @@ class Graph:
             lists,
             0,
         )
-        return Graph(rows, hash_strings(names), target > row[owners(offsets)], True)
+        owner = row[owners(offsets)]
+        if all(chunk.in_order for chunk in chunks):
+            return Graph(rows, hash_strings(names), target > owner, True)
+        return Graph(
+            rows, hash_strings(names), to_numpy(pc.greater(names.take(target), names.take(owner))), True
+        )
 
     @staticmethod
     def of_table(graph: pa.Table | None) -> "Graph":

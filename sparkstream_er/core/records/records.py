@@ -58,10 +58,12 @@ class Records:
     def __len__(self) -> int:
         return len(self.names)
 
-    def take(self, rows: np.ndarray, keyed: np.ndarray | None = None) -> "Records":
-        """These rows. Where `keyed` is false, a row loses its keys."""
+    def take(
+        self, rows: np.ndarray, keyed: np.ndarray | None = None, offsets: np.ndarray | None = None
+    ) -> "Records":
+        """These rows. Where `keyed` is false, a row loses its keys. Known `offsets` of the entries save a pass."""
         size = self.size[rows] if keyed is None else self.size[rows] * keyed
-        starts = offsets_of(self.size)[rows]
+        starts = (offsets_of(self.size) if offsets is None else offsets)[rows]
         key, repeats = take_runs(self.key, starts, size), take_runs(self.repeats, starts, size)
         columns = {name: getattr(self, name)[rows] for name in _PER_ROW} | {"size": size}
         if self.attribute is not None:

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import posixpath
+import uuid
 from typing import Protocol
 
 from pyarrow import fs
@@ -71,6 +72,12 @@ class ArrowFiles:
             raise unwritable(
                 self.path(name), os.strerror(error.errno) if error.errno else error, error.errno
             ) from error
+
+    def replace(self, name: str, data: bytes) -> None:
+        """As `write`, but a process that reads or maps the file meanwhile never sees a part of it."""
+        unfinished = f"{name}.{uuid.uuid4().hex}"
+        self.write(unfinished, data)
+        self._system.move(self._at(unfinished), self._at(name))
 
     def sizes(self, folder: str) -> dict[str, int]:
         entries = self._system.get_file_info(fs.FileSelector(self._at(folder), allow_not_found=True))
