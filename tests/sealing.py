@@ -7,7 +7,7 @@ from driving import NOW
 
 from sparkstream_er.core.graph.rows import Rows
 from sparkstream_er.core.graph.shard import Shard
-from sparkstream_er.core.segments import compaction, neighbors, runs, shelf
+from sparkstream_er.core.segments import compaction, neighbors, resident, runs, shelf
 from sparkstream_er.core.segments.shelf import Folder
 from sparkstream_er.core.segments.turn import Moment, take_turn
 from sparkstream_er.core.store.files import ArrowFiles
@@ -47,7 +47,7 @@ class Sealing:
         return turns
 
     def lose_copies(self):
-        shelf._MAPS.clear()
+        resident.unmap(lambda _: True)
         shutil.rmtree(self.folder / "copies", ignore_errors=True)
 
     def files(self):

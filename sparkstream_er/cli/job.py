@@ -23,7 +23,7 @@ from sparkstream_er.spark.entities.fusion_rules import RULES
 
 _PASSED = (
     *("values", "deduplicate", "to", "keys", "threshold", "top_n", "max_block_size"),
-    *("window", "lateness", "reference", "shards", "shards_per_group", "keep"),
+    *("window", "lateness", "reference", "shards", "shards_per_group", "segments", "keep"),
 )
 _NEEDS = {
     **dict.fromkeys(("every", "publish", "changes_to", "retention", "revise", "dry_run"), "table"),

@@ -230,6 +230,7 @@ GROUPS: dict[tuple[str, str | None], tuple[Option, ...]] = {
         Option("reference", NAMES, "NAME", "a source that never leaves the window"),
         _count("shards", help="parallel tasks"),
         _count("shards_per_group", help="how many of them hold each group of --within"),
+        Option("segments", SWITCH, None, "keep a large window in files that the shards share"),
     ),
     ("corrections", "Decisions come first, then rules, then the matcher."): (
         Option("same_if_equal", RULES, _RULE, "records that agree in this are always one entity; repeatable"),

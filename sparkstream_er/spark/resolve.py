@@ -68,6 +68,7 @@ def resolve(
     reference: str | Sequence[str] = (),
     shards: int | None = None,
     shards_per_group: int | None = None,
+    segments: bool | str | os.PathLike[str] = False,
     matcher: Any = None,
     method: str = "average",
     previous: DataFrame | None = None,
@@ -130,6 +131,8 @@ def resolve(
         reference: Sources whose records never leave the window. One that has no stream is read again at each start.
         shards: The number of parallel tasks.
         shards_per_group: For a stream with `within`: how many of the shards hold each group. By default, all.
+        segments: For a stream with millions of records in its window: True keeps the window in files in the table's
+            checkpoint, which the shards share. Or name another folder that every executor can reach.
 
     Args: Matching (match)
         matcher: By default, a matcher is learned from the data. `match` lists the other choices.
@@ -229,6 +232,7 @@ def resolve(
             reference=references,
             shards=shards,
             shards_per_group=shards_per_group,
+            segments=segments,
         )
 
     profiles = profiles_of(streams or inputs, settings)

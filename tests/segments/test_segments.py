@@ -1,4 +1,4 @@
-"""A window of segments gives the rows of one that every shard holds whole, which other tests compare with naive code."""
+"""A window of segments gives the rows of one that is held whole, which other tests compare with naive code."""
 
 import random
 import tempfile

@@ -20,7 +20,7 @@ CUTS = (None, *THRESHOLDS)
 
 
 @compiled
-def _first_at_least(members: np.ndarray, low: int, high: int, row: int) -> int:
+def first_at_least(members: np.ndarray, low: int, high: int, row: int) -> int:
     """The first place from `low` to `high` with at least that row. With two sources it is mostly an end."""
     if low == high or members[low] >= row:
         return low
@@ -126,8 +126,8 @@ def _search(
             if low == end or mine == 0:
                 continue
             for bound in range(range_offsets[source[query]], range_offsets[source[query] + 1], 2):
-                low = _first_at_least(members, low, end, ranges[bound])
-                high = _first_at_least(members, low, end, ranges[bound + 1])
+                low = first_at_least(members, low, end, ranges[bound])
+                high = first_at_least(members, low, end, ranges[bound + 1])
                 # Unsigned positions spare the check for a negative index.
                 for posting in range(np.uint64(low), np.uint64(high)):
                     other = np.uint32(members[posting])

@@ -59,8 +59,8 @@ class Rows:
     def decode(chunk: bytes) -> "Rows":
         """The inverse of `encode`."""
         header, arrays = codec.decode(chunk)
-        columns = {name: arrays[name] for name in _COLUMNS}
-        return Rows(names_from_arrays(arrays), lists=Lists.from_arrays(arrays), **header, **columns)
+        columns = header | {name: arrays[name] for name in _COLUMNS}
+        return Rows(names_from_arrays(arrays), lists=Lists.from_arrays(arrays), **columns)
 
     def to_arrow(self) -> pa.RecordBatch:
         """The graph's columns, with `event_time` in microseconds, then `sequence`."""

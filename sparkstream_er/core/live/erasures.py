@@ -10,7 +10,7 @@ from sparkstream_er.core.base.hashing import combine
 from sparkstream_er.core.base.schema import DELETED, FOREVER, MISSING, OK
 from sparkstream_er.core.live.batch import record_keys
 from sparkstream_er.core.records.forgetting import Delete
-from sparkstream_er.core.store import old_state
+from sparkstream_er.core.store import old_state, segment_files
 from sparkstream_er.core.store.relation import Relation
 from sparkstream_er.core.store.requests import Request
 from sparkstream_er.core.store.store import Store
@@ -119,10 +119,12 @@ class Erasures:
         if "renewed" not in store.notes:
             return
         store.require_lease()
-        # Each shard has two state keys, and a sorted order has one.
-        keys = 2 * store.notes["fingerprint"].get("shards", 0) or 1
+        # A shard has two state keys, or one with segments. A sorted order has one.
+        sealed = store.notes["fingerprint"].get("segments")
+        keys = (1 if sealed else 2) * store.notes["fingerprint"].get("shards", 0) or 1
         version = store.notes.pop("renewed") + 1
-        if was_told and old_state.clear(store.files, store.checkpoint, version, keys):
+        in_files = was_told and (not sealed or segment_files.clear(store.files, store.checkpoint))
+        if was_told and old_state.clear(store.files, store.checkpoint, version, keys) and in_files:
             store.notes.pop("uncleared", None)
         else:
             store.notes["uncleared"] = store.id_of(store.batch)

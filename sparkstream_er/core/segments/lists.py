@@ -103,22 +103,26 @@ def _insert(known: tuple, offers: tuple, top_n: int, found: tuple) -> None:
     offsets, known_target, known_weight = known
     owner, offered_target, offered_weight = offers
     ends, target, weight, new = found
-    starts, order = np.zeros(len(offsets) + 1, np.int64), np.empty(len(owner), np.int64)
+    starts, others, heavies = np.zeros(len(offsets) + 1, np.int64), np.empty_like(owner), np.empty(len(owner))
     for row in owner:
         starts[row + 2] += 1
     for row in range(len(offsets) - 1):
         starts[row + 2] += starts[row + 1]
     for offer in range(len(owner)):
-        order[starts[owner[offer] + 1]] = offer
-        starts[owner[offer] + 1] += 1
+        slot = starts[owner[offer] + 1]
+        others[slot], heavies[slot], starts[owner[offer] + 1] = (
+            offered_target[offer],
+            offered_weight[offer],
+            slot + 1,
+        )
     used = 0
     for row in range(len(offsets) - 1):
         first = used
         for entry in range(offsets[row], offsets[row + 1]):
             target[used], weight[used], new[used] = known_target[entry], known_weight[entry], False
             used += 1
-        for offer in order[starts[row] : starts[row + 1]]:
-            heavy, place = offered_weight[offer], used
+        for offer in range(starts[row], starts[row + 1]):
+            heavy, place = heavies[offer], used
             if used - first >= top_n and heavy < weight[first + top_n - 1]:
                 continue
             while place > first and weight[place - 1] < heavy:
@@ -128,7 +132,7 @@ def _insert(known: tuple, offers: tuple, top_n: int, found: tuple) -> None:
                     new[place - 1],
                 )
                 place -= 1
-            target[place], weight[place], new[place] = offered_target[offer], heavy, True
+            target[place], weight[place], new[place] = others[offer], heavy, True
             used += 1
             while used - first > top_n and weight[used - 1] < weight[first + top_n - 1]:
                 used -= 1

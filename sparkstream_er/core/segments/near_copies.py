@@ -1,4 +1,4 @@
-"""The representatives of a batch. The blocks give their possible near copies, and the usual rule runs on those alone."""
+"""The representatives of a batch. The blocks give its possible near copies, and the usual rule runs on those."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -121,7 +121,7 @@ def renewed(window: Sealed, arrivals: np.ndarray, searching: np.ndarray) -> Iter
 def _renewed(window: Sealed, ids: np.ndarray, arrivals: np.ndarray, searching: np.ndarray) -> Part:
     blocks, known = window.blocks(_by_name(window, ids)), lists_of(window.representatives, ids)
     chances = Representatives(blocks).key_chances()
-    crowded = chances.any(axis=0)[blocks.records.key]
+    crowded = chances.max(axis=0)[blocks.records.key] > 0
     partners = _near(window, blocks, crowded, chances, NEAR_COPY_SHARE, False), _exact(window, blocks, False)
     everyone = distinct(np.concatenate([ids, *partners, known.target]))
     present = window.are_present(everyone)

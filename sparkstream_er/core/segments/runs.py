@@ -15,14 +15,23 @@ from sparkstream_er.core.segments.shelf import Shelf
 
 # A run is kept in parts of about this size. A batch merges as much, or `_PACE` times what it has added.
 PART_BYTES, _PACE = 16 << 20, 8
-_SAMPLES = 64
+_SAMPLES, _NEAR = 64, 8
 
 
 @compiled
 def _gallop(wanted: np.ndarray, among: np.ndarray, places: np.ndarray) -> None:
     low = 0
     for number in range(len(wanted)):
-        key, high, step = wanted[number], low, 1
+        key, less = wanted[number], _NEAR
+        # Most keys are a few places on. Counting the lesser ones takes no branch.
+        for _ in range(4):
+            if less < _NEAR or low + _NEAR > len(among):
+                break
+            less = 0
+            for place in range(_NEAR):
+                less += among[np.uint64(low + place)] < key
+            low += less
+        high, step = low, 1
         while high < len(among) and among[high] < key:
             low, high, step = high + 1, high + step, 2 * step
         high = min(high, len(among))

@@ -82,6 +82,8 @@ class Held:
             "sorted_hashes": hashes[by_hash],
             "by_hash": by_hash,
             "oldest": np.array([self.age.min(initial=FOREVER)]),
+            "longest": np.array([records.size.max(initial=0)]),
+            "grouped": np.array([records.group.any()]),
         }
 
 

@@ -8,11 +8,8 @@ import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
-import pyarrow as pa
-
-from sparkstream_er.core.segments import mapped
+from sparkstream_er.core.segments import mapped, resident
 from sparkstream_er.core.segments.mapped import Arrays
 from sparkstream_er.core.store.files import ArrowFiles
 from sparkstream_er.core.store.segment_files import CLEARED, SHARED, batch_of, name_of
@@ -21,9 +18,6 @@ from sparkstream_er.core.store.segment_files import CLEARED, SHARED, batch_of, n
 IN_STATE_BYTES = 64 << 10
 # Smaller arrays than this wait for the batch to end, since it may yet merge them.
 _WAITING_BYTES = 4 << 20
-
-# This process's maps, by the folder and the name. Mapping a file again would fault in all its pages again.
-_MAPS: dict[tuple[str, str], Arrays] = {}
 
 
 @dataclass(frozen=True)
@@ -35,19 +29,16 @@ class Folder:
 
     def open(self, name: str) -> Arrays:
         """A file's arrays."""
-        key, local = (self.files.path(), name), self.copies or self.files
-        if key not in _MAPS:
-            try:
-                if self.copies is not None and not self.copies.exists(name):
-                    self.copies.replace(name, self.files.read(name))
-                with pa.memory_map(str(Path(local.path(name).removeprefix("file:")))) as file:
-                    _MAPS[key] = mapped.view(file.read_buffer(), f"The segment {self.files.path(name)}")
-            except FileNotFoundError as error:
-                raise FileNotFoundError(
-                    f"The checkpoint needs the segment {self.files.path(name)}, which is not there. Every executor "
-                    "must reach the same folder, and it must be kept, moved and restored with the checkpoint."
-                ) from error
-        return _MAPS[key]
+        path = self._local(name)
+        try:
+            if self.copies is not None and not resident.is_mapped(path) and not self.copies.exists(name):
+                self.copies.replace(name, self.files.read(name))
+            return resident.arrays_in(path, f"The segment {self.files.path(name)}")
+        except FileNotFoundError as error:
+            raise FileNotFoundError(
+                f"The checkpoint needs the segment {self.files.path(name)}, which is not there. Every executor "
+                "must reach the same folder, and it must be kept, moved and restored with the checkpoint."
+            ) from error
 
     def remove(self, folder: str, before: int, kept: set[str]) -> None:
         """Remove a folder's files from earlier batches than this one, except the `kept`."""
@@ -56,11 +47,13 @@ class Folder:
 
     def forget(self, folder: str, before: int, kept: set[str]) -> None:
         """The same for this worker's maps and copies."""
-        for path, name in list(_MAPS):
-            if path == self.files.path() and name.startswith(f"{folder}/") and name not in kept:
-                del _MAPS[path, name]
+        inside, paths = self._local(folder) + "/", set(map(self._local, kept))
+        resident.unmap(lambda path: path.startswith(inside) and path not in paths)
         if self.copies is not None:
             _remove(self.copies, folder, before, kept)
+
+    def _local(self, name: str) -> str:
+        return "/" + (self.copies or self.files).path(name).removeprefix("file:").lstrip("/")
 
 
 def _remove(files: ArrowFiles, folder: str, before: int, kept: set[str]) -> None:

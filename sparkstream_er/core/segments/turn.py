@@ -73,7 +73,9 @@ def take_turn(
     digest, number = _digest(header.get("digest", ""), batch, clock, forgets), header.get("version", 0) + 1
     in_state = {name: data.tobytes() for name, data in held.items()}
     shelf = Shelf(folder_of(stream), in_state, shard.number, settings.shards, number, digest)
-    maps = {name: Runs.from_json(shelf, shared, header.get(name)) for name, shared in _MAPS.items()}
+    maps: dict[str, Any] = {
+        name: Runs.from_json(shelf, shared, header.get(name)) for name, shared in _MAPS.items()
+    }
     window = Sealed(
         shard, shelf, **maps, clock=before, **{name: header[name] for name in _NOTED if name in header}
     )

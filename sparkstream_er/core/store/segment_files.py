@@ -22,14 +22,20 @@ def batch_of(name: str) -> int:
     return int(found[1]) if found else FOREVER
 
 
-def clear(files: Files, checkpoint: str) -> None:
-    """Remove the shared files that the last clearing batch replaced. Spark must have committed that batch."""
+def clear(files: Files, checkpoint: str) -> bool:
+    """Remove the shared files that the last clearing batch replaced. Spark must have committed that batch.
+
+    Gives False if the checkpoint has no such batch, as when the segments are in a folder of the user's.
+    """
+    found = False
     for stream in (f"{checkpoint}/{FOLDER}/{name}" for name in files.sizes(f"{checkpoint}/{FOLDER}")):
         names = [f"{SHARED}/{name}" for name in files.sizes(f"{stream}/{SHARED}")]
         notes = [name for name in names if name.endswith(CLEARED)]
         last = max(map(batch_of, notes), default=-1)
         notes = [note for note in notes if batch_of(note) == last]
+        found |= bool(notes)
         kept = {name for note in notes for name in json.loads(files.read(f"{stream}/{note}"))}
         for name in names:
             if batch_of(name) <= last and name not in kept and name not in notes:
                 files.delete(f"{stream}/{name}")
+    return found

@@ -1,5 +1,6 @@
 """The graph of each record's best neighbours."""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
@@ -28,7 +29,7 @@ from sparkstream_er.spark.graph.in_parts import InParts
 from sparkstream_er.spark.graph.operator_output import chunks_of, with_shortcut
 from sparkstream_er.spark.graph.rows import ROWS, as_graph, from_chunks
 from sparkstream_er.spark.graph.static_recipe import Plan, with_plan
-from sparkstream_er.spark.shards import operator
+from sparkstream_er.spark.shards import operator, segment_folders
 
 MAX_SHARDS = 1024
 
@@ -48,6 +49,7 @@ def incremental_metablocking(
     shards: int | None = None,
     shards_per_group: int | None = None,
     prune: str | None = None,
+    segments: bool | str | os.PathLike[str] = False,
 ) -> DataFrame:
     """Build the graph of candidates: a row for each record, with a list of the records that are most like it.
 
@@ -66,6 +68,9 @@ def incremental_metablocking(
             every shard holds every group. Fewer make each shard smaller, and the result is the same.
         prune: "mean" or "half_max" prunes the lists as `wnp_prune` does, but inside the operator. A stream is then
             faster, since it emits a row again only when the pruned list changes, and has no column `unpruned`.
+        segments: For a stream with millions of records in its window: keep the window in files that the shards share,
+            so that none holds it whole. Name a folder that every executor can reach. For a live table, True puts the
+            files in its checkpoint. The result is the same.
     """
     require_blocks(blocks)
     span, allowed = options.window_and_lateness(window, lateness)
@@ -85,6 +90,12 @@ def incremental_metablocking(
     if shards_per_group is not None:
         shards_per_group = options.whole_number("shards_per_group", shards_per_group, most=settings.shards)
         _require_separate_groups(profiles, settings)
+    folder = None
+    if segments is not False:
+        folder = segment_folders.checked(profiles.sparkSession, segments)
+        _require_simple_counts(
+            settings, "segments needs a batch to depend only on the blocks that it touches", "segments"
+        )
     steps: tuple[Step, ...] = ()
     if prune is not None:
         steps = ({"threshold": options.choice("prune", prune, THRESHOLDS), "min_weight": 0.0, "k": None},)
@@ -114,13 +125,15 @@ def incremental_metablocking(
         return with_plan(with_settings(make(steps), carried), Plan(counts, make, steps, parts))
 
     warn_of_idle_partitions(profiles.sparkSession, settings.shards)
-    settings = replace(settings, prune=prune, shards_per_group=shards_per_group)
+    settings = replace(
+        settings, prune=prune, shards_per_group=shards_per_group, segments=segments is not False
+    )
     carried = replace(carried, graph=settings.fingerprint())
-    chunks = operator.in_either_mode(blocks, settings, counts)
+    chunks = operator.in_either_mode(blocks, settings, counts, folder)
     # A live table needs the sequence to tell versions apart after they have left the window.
     graph = from_chunks(chunks, *(["sequence"] if inherited.sequenced else []))
     updates = chunks_of(
-        profiles, lambda rows: operator.updates(replace(blocks, _profiles=rows), settings, counts)
+        profiles, lambda rows: operator.updates(replace(blocks, _profiles=rows), settings, counts, folder)
     )
     return with_shortcut(with_settings(graph, carried), updates)
 
@@ -132,11 +145,17 @@ def _require_separate_groups(profiles: DataFrame, settings: Settings) -> None:
             "shards_per_group divides the groups of `within` between the shards, and these records have no groups. "
             "Name the tenant's column as within=, or leave shards_per_group unset."
         )
+    _require_simple_counts(
+        settings, "shards_per_group needs groups that do not affect each other", "shards_per_group"
+    )
+
+
+def _require_simple_counts(settings: Settings, need: str, option: str) -> None:
     if settings.needs_comparisons() or settings.blocking.keys.by_attribute:
         raise ValueError(
-            "shards_per_group needs groups that do not affect each other, and these settings count over all groups. "
-            "Use weight='tfidf', 'overlap' or 'cbs', purge by max_block_size alone, and neither filter blocks nor "
-            "select or cluster attributes. Or leave shards_per_group unset."
+            f"{need}, and these settings count over all groups and blocks. Use weight='tfidf', 'overlap' or 'cbs', "
+            "purge by max_block_size alone, and neither filter blocks nor select or cluster attributes. "
+            f"Or leave {option} unset."
         )
 
 

@@ -28,6 +28,7 @@ from sparkstream_er.spark.live.reading import Snapshot
 from sparkstream_er.spark.live.runs import RELOADING
 from sparkstream_er.spark.live.sink import unpacked
 from sparkstream_er.spark.records.profiles import streams_of
+from sparkstream_er.spark.shards.segment_folders import in_checkpoint
 
 _INBOX = "inbox"
 _READS = 2  # The plan reads its sources once for the graph, and once for the values.
@@ -67,10 +68,15 @@ class Reload:
             cause = "its keys read a column that the table does not hold. Name attributes with er.attribute"
             raise self._refusal(cause) from error
         output = files.path(f"{work}/chunks")
+
+        def write(rows: DataFrame, _: int) -> None:
+            with in_checkpoint(rows.sparkSession, files, checkpoint):
+                rows.write.parquet(output)
+
         writer = (
             chunks.writeStream.outputMode("update")
             .queryName(f"{RELOADING} {checkpoint}")
-            .foreachBatch(lambda rows, _: rows.write.parquet(output))
+            .foreachBatch(write)
             .trigger(availableNow=True)
         )
         query = started(writer, spark, files, checkpoint, self._pipeline.shards())

@@ -41,6 +41,7 @@ from sparkstream_er.spark.live.reading import Snapshot
 from sparkstream_er.spark.live.tasks import tasks_of
 from sparkstream_er.spark.publishing.publication import Publication
 from sparkstream_er.spark.records.forgetting import can_tell, telling
+from sparkstream_er.spark.shards.segment_folders import in_checkpoint
 
 _LOG = logging.getLogger(__name__)
 _ASKING_SECONDS, _PAUSE_SECONDS = 0.5, 5
@@ -276,7 +277,8 @@ class Sink:
     ) -> pa.Table | staging.Staged | None:
         """One action, and also for a batch that is already in the table: Spark commits state as it is consumed."""
         try:
-            with telling(batch.sparkSession, deletes), progress.part("finding candidate pairs"):
+            segments = in_checkpoint(batch.sparkSession, self.job.files, checkpoint)
+            with telling(batch.sparkSession, deletes), segments, progress.part("finding candidate pairs"):
                 if not is_new:
                     batch.write.format("noop").mode("overwrite").save()
                     return None

@@ -41,7 +41,7 @@ def label(run: str, is_local: bool) -> str:
     A batch without data leaves no note. On a cluster that looks the same as a batch that ran on another executor,
     after which the journal may be full or sealed. So there, only the last batch's note counts.
     """
-    return "\n".join([_query(), note(run, 1), note(run, 2 if is_local else 1)])
+    return "\n".join([query_id(), note(run, 1), note(run, 2 if is_local else 1)])
 
 
 def name_of(label: Column, shard: Column) -> Column:
@@ -71,7 +71,7 @@ def write_note(name: Column, note: Column, reader: Column) -> Column:
 
 def copies_for(name: str) -> Copies | None:
     """In a task: a shard's copies, in a folder that Spark removes when the executor ends."""
-    if not _query():
+    if not query_id():
         return None
     copies = Copies(Path(os.environ["SPARK_LOCAL_DIRS"].split(",")[0], "sparkstream_er", name))
     copies.remove_abandoned(3 * _HOUR)
@@ -91,6 +91,6 @@ def _of_task(name: str) -> str:
     return (task and task.getLocalProperty(name)) or ""
 
 
-def _query() -> str:
-    """It is empty in a `foreachBatch` under Spark Connect."""
+def query_id() -> str:
+    """In a task: its query's id. It is empty in a `foreachBatch` under Spark Connect."""
     return _of_task("sql.streaming.queryId") if _of_task(_BATCH) else ""

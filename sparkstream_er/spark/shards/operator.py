@@ -1,8 +1,8 @@
 """The stateful operator: it takes packed records and gives packed rows. Each shard has two state keys."""
 
-import base64
 import uuid
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -20,24 +20,24 @@ from sparkstream_er.spark.base.routing import key_for
 from sparkstream_er.spark.blocking.blocks import Blocks
 from sparkstream_er.spark.blocking.packs import packed
 from sparkstream_er.spark.records.forgetting import forgets, told
-from sparkstream_er.spark.shards import copy_notes
+from sparkstream_er.spark.shards import chunks, copy_notes, sealed
 from sparkstream_er.spark.shards.reports import observed, report_of
 
 _JOURNAL, _SNAPSHOT = 0, 1
-_SECOND = 10**6
 _COMPLETE = (
     "A graph cannot be written with outputMode('complete'), as its query does not keep the rows of earlier batches. "
     "Use outputMode('update') and er.latest, or a live table, which read_table gives whole."
 )
-_OUTPUT = "slot int, version long, final boolean, chunk binary, report string, name string, note string, task string"
 
 
-def updates(blocks: Blocks, settings: Settings, counts: Statistics | None) -> DataFrame:
-    """The chunks of changed rows, for a query in update mode with no aggregation."""
-    return _chunks(blocks, settings, counts, "update").select("chunk")
+def updates(blocks: Blocks, settings: Settings, counts: Statistics | None, folder: str | None) -> DataFrame:
+    """The chunks of changed rows, for a query in update mode with no aggregation. `folder` is for segments."""
+    return _chunks(blocks, settings, counts, "update", folder).select("chunk")
 
 
-def in_either_mode(blocks: Blocks, settings: Settings, counts: Statistics | None) -> DataFrame:
+def in_either_mode(
+    blocks: Blocks, settings: Settings, counts: Statistics | None, folder: str | None
+) -> DataFrame:
     """The chunks of changed rows if the query runs in update mode, and of final rows if in append mode.
 
     The operator cannot know the query's mode, and Spark accepts it in both only before an aggregation. So
@@ -48,14 +48,14 @@ def in_either_mode(blocks: Blocks, settings: Settings, counts: Statistics | None
     Complete mode must be refused. Every other batch emits a probe: an empty chunk with no slot and no time.
     Its group never closes, so only complete mode passes it on in a later batch than made it.
     """
-    chunks = _chunks(blocks, settings, counts, "append")
+    both = _chunks(blocks, settings, counts, "append", folder)
     made = F.struct("version", "final", F.unix_micros(F.current_timestamp()).alias("made"), "chunk")
     if settings.window is None:
         # Nothing is ever final. With no watermark, Spark refuses append mode.
-        groups = chunks.select("slot", made.alias("made")).groupBy("slot")
+        groups = both.select("slot", made.alias("made")).groupBy("slot")
     else:
         tick = F.when(F.col("slot").isNotNull(), F.timestamp_seconds("version"))
-        timed = chunks.select(tick.alias("tick"), "slot", made.alias("made"))
+        timed = both.select(tick.alias("tick"), "slot", made.alias("made"))
         groups = timed.withWatermark("tick", "0 seconds").groupBy("tick", "slot")
     passed = groups.agg(F.max_by("made", "made.version").alias("made")).select("made.*")
     updating = F.col("made") == F.unix_micros(F.current_timestamp())
@@ -63,21 +63,22 @@ def in_either_mode(blocks: Blocks, settings: Settings, counts: Statistics | None
     return passed.where(wanted.otherwise(F.raise_error(_COMPLETE).cast("boolean"))).select("chunk")
 
 
-def _chunks(blocks: Blocks, settings: Settings, counts: Statistics | None, mode: str) -> DataFrame:
-    finals = mode == "append" and settings.window is not None
+def _chunks(
+    blocks: Blocks, settings: Settings, counts: Statistics | None, mode: str, folder: str | None
+) -> DataFrame:
+    if settings.segments:
+        return sealed.chunks_of(blocks, settings, counts, mode, folder)
     run, noting = uuid.uuid4().hex, copy_notes.can_take_notes(blocks._profiles.sparkSession)
     # Spark calls with a task's keys in order, so each shard's journal comes before its snapshot.
     waiting: dict[int, Turn] = {}
 
     def advance(key: Any, frames: Iterable[pd.DataFrame], state: Any) -> Iterator[pd.DataFrame]:
-        def stored() -> bytes | None:
-            return base64.b64decode(state.get[0]) if state.exists else None
-
-        rows = pd.concat(frames)
+        rows, stored = pd.concat(frames), partial(chunks.read_state, state)
         number, name = int(rows["number"].iloc[0]), rows["name"].iloc[0]
+        shard = Shard(settings, number, counts)
         if key[0] == _JOURNAL:
             copies = copy_notes.copies_for(name) if noting else None
-            turn = waiting[number] = Turn(Shard(settings, number, counts), copies, finals, forgets())
+            turn = waiting[number] = Turn(shard, copies, chunks.has_finals(shard, mode), forgets())
             packs = [Records.decode(pack) for pack in rows["pack"]]
             # The deletes that a table sends itself, to forget erased records, are no input.
             batch, turn.records_in = records_with(packs, told()), sum(map(len, packs))
@@ -88,29 +89,18 @@ def _chunks(blocks: Blocks, settings: Settings, counts: Statistics | None, mode:
             turn = waiting[number]
             encoded = turn.with_snapshot(stored)
         if encoded is not None:
-            # Text crosses between the JVM and Python twice as fast as binary does.
-            state.update((base64.b64encode(encoded).decode("ascii"),))
+            chunks.write_state(state, encoded)
         if (outcome := turn.outcome) is None:
             return
         del waiting[number]
         version = outcome.window.version
-        blank = dict(
-            slot=[0], version=version, final=False, chunk=None, report=None, name=None, note=None, task=None
-        )
         report = report_of(outcome, turn.records_in, turn.state_bytes, number == 0)
         note = copy_notes.note(run) if turn.is_warm else ""
-        yield pd.DataFrame(
-            blank | {"report": report, "name": name, "note": note, "task": rows["task"].iloc[0]}
-        )
-        if mode == "append" and number == 0 and version % 2:
-            yield pd.DataFrame(blank | {"slot": [None], "chunk": [b""]})
-        chunks = [(False, rows) for rows in outcome.updated] + [(True, rows) for rows in outcome.final]
-        for place, (final, chunk) in enumerate(chunks):
-            slot = key_for(number + settings.shards * place, version * _SECOND if finals else None)
-            yield pd.DataFrame(blank | {"slot": [slot], "final": final, "chunk": [chunk.encode()]})
+        yield chunks.frame(version, report=report, name=name, note=note, task=rows["task"].iloc[0])
+        yield from chunks.frames(shard, mode, version, outcome.updated, outcome.final)
 
     groups = _touches(blocks, settings.shards, run, noting).groupBy("part", "shard")
-    output = observed(groups.applyInPandasWithState(advance, _OUTPUT, "state string", mode, "NoTimeout"))
+    output = observed(groups.applyInPandasWithState(advance, chunks.OUTPUT, chunks.STATE, mode, "NoTimeout"))
     kept = F.col("chunk").isNotNull()
     if noting:
         # Only the report's row has a note. It is dropped, since a note is never "-".

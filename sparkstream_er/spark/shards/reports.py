@@ -8,13 +8,16 @@ from pyspark.sql import functions as F
 
 from sparkstream_er.core.base.schema import MISSING, STATUSES
 from sparkstream_er.core.graph.shard import Outcome
+from sparkstream_er.core.segments.turn import Turn
 from sparkstream_er.core.shards.excerpts import Advanced
 
 # The name of the query's observed metrics.
 METRICS = "sparkstream_er"
 
 
-def report_of(outcome: Outcome | Advanced, records_in: int, state_bytes: int, first: bool = True) -> str:
+def report_of(
+    outcome: Outcome | Advanced | Turn, records_in: int, state_bytes: int, first: bool = True
+) -> str:
     """One shard's report. All shards see the same records, so only the `first` counts them."""
     clock = outcome.window.clock
     aside = np.bincount(outcome.set_aside.status, minlength=len(STATUSES))
