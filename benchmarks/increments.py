@@ -22,7 +22,7 @@ LARGE, SMALL = 50_000, 1_000
 Start = Callable[[DataFrame, dict, Path], StreamingQuery]
 
 
-def _discarding(stream: DataFrame, folder: Path) -> StreamingQuery:
+def discarding(stream: DataFrame, folder: Path) -> StreamingQuery:
     writer = stream.writeStream.outputMode("update").format("noop")
     return writer.option("checkpointLocation", str(folder)).start()
 
@@ -34,13 +34,13 @@ def empty(stream: DataFrame, _: dict, folder: Path) -> StreamingQuery:
         yield pd.DataFrame({"rows": [sum(map(len, frames))]})[:0]
 
     groups = stream.select("source").groupBy("source")
-    return _discarding(
+    return discarding(
         groups.applyInPandasWithState(nothing, "rows long", "state long", "update", "NoTimeout"), folder
     )
 
 
 def graph(stream: DataFrame, options: dict, folder: Path) -> StreamingQuery:
-    return _discarding(zipf.candidates(stream, **options), folder)
+    return discarding(zipf.candidates(stream, **options), folder)
 
 
 def pruned(stream: DataFrame, options: dict, folder: Path) -> StreamingQuery:

@@ -2,24 +2,38 @@
 
 import contextlib
 import threading
+from collections.abc import Callable, Sequence
 
 import psutil
 
 
-def used() -> int:
-    """Resident bytes, without mapped files, which the system can drop."""
-    total, me = 0, psutil.Process()
-    for process in (me, *me.children(recursive=True)):
+def used(
+    roots: Sequence[psutil.Process] | None = None,
+    mapped: bool = False,
+    without: Sequence[psutil.Process] = (),
+) -> int:
+    """Resident bytes of some processes and their descendants. Files that are `mapped` count only on request."""
+
+    def family(processes: Sequence[psutil.Process]) -> set[psutil.Process]:
+        with contextlib.suppress(psutil.Error):
+            return {member for one in processes for member in (one, *one.children(recursive=True))}
+        return set()
+
+    total = 0
+    for process in family([psutil.Process()] if roots is None else roots) - family(without):
         with contextlib.suppress(psutil.Error):
             # Hadoop starts commands such as chmod. Until one has started, it shows the JVM's memory as its own.
             if process.name().startswith(("java", "python")):
                 info = process.memory_info()
-                total += info.rss - getattr(info, "shared", 0)
+                total += info.rss - (0 if mapped else getattr(info, "shared", 0))
     return total
 
 
 class PeakMemory:
-    """Samples `used` twice a second while it is entered."""
+    """Samples the memory twice a second while it is entered."""
+
+    def __init__(self, sample: Callable[[], int] = used) -> None:
+        self._sample = sample
 
     def __enter__(self) -> "PeakMemory":
         self.peak, self._done = 0, threading.Event()
@@ -28,7 +42,7 @@ class PeakMemory:
 
     def _watch(self) -> None:
         while not self._done.wait(0.5):
-            self.peak = max(self.peak, used())
+            self.peak = max(self.peak, self._sample())
 
     def __exit__(self, *_: object) -> None:
         self._done.set()

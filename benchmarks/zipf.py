@@ -167,11 +167,20 @@ def time_rerun(data: DataFrame) -> float:
     return taken
 
 
+def _recent(query: StreamingQuery) -> list[dict]:
+    reports = (json.loads(one.json) if hasattr(one, "json") else one for one in query.recentProgress[-4:])
+    return [report for report in reports if "addBatch" in report["durationMs"]]
+
+
 class Sender:
     """Feeds a running query one increment at a time."""
 
     def __init__(self, folder: Path, make: Callable[[int, int], pa.Table] = records) -> None:
         self.folder, self.make, self.sent, self.seen = folder, make, 0, -1
+
+    def resume(self) -> None:
+        """Go on after the records that the folder has."""
+        self.sent = sum(pq.read_metadata(file).num_rows for file in self.folder.glob("[0-9]*/*.parquet"))
 
     def send(self, query: StreamingQuery, count: int) -> dict:
         """The increment's progress report, with its `seconds`.
@@ -179,17 +188,13 @@ class Sender:
         `idle_seconds` is for the batch without data that Spark may run next. It does so only while no input
         waits, and after the increment's results are out.
         """
+        self.seen = max([self.seen, *(report["batchId"] for report in _recent(query))])
         write(self.make(self.sent, count), self.folder, f"{self.sent:012}")
         self.sent += count
         reports: list[dict] = []
         while not any(report["numInputRows"] for report in reports):
             query.processAllAvailable()
-            recent = [
-                json.loads(report.json) if hasattr(report, "json") else report
-                for report in query.recentProgress[-4:]
-            ]
-            reports = [r for r in recent if r["batchId"] > self.seen and "addBatch" in r["durationMs"]]
-        self.seen = reports[-1]["batchId"]
+            reports = [report for report in _recent(query) if report["batchId"] > self.seen]
         batch = next(report for report in reports if report["numInputRows"])
         total = sum(report["durationMs"]["triggerExecution"] for report in reports) / 1000
         taken = batch["durationMs"]["triggerExecution"] / 1000

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -59,7 +60,7 @@ class Rows:
     def decode(chunk: bytes) -> "Rows":
         """The inverse of `encode`."""
         header, arrays = codec.decode(chunk)
-        columns = header | {name: arrays[name] for name in _COLUMNS}
+        columns: dict[str, Any] = header | {name: arrays[name] for name in _COLUMNS}
         return Rows(names_from_arrays(arrays), lists=Lists.from_arrays(arrays), **columns)
 
     def to_arrow(self) -> pa.RecordBatch:
