@@ -1,6 +1,6 @@
 """The core without Spark, on one thread: the kernel beside sparse_dot_topn, and what each shard repeats.
 
-python benchmarks/kernel.py peer | shards [--window 200000] [--increment 50000] [--tenants 1000]
+python benchmarks/kernel.py peer | shards [--window 200000] [--increment 50000] [--tenants 1000] [--segments]
 """
 
 import argparse
@@ -10,12 +10,13 @@ import re
 import tempfile
 from dataclasses import replace
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 
 import numpy as np
 import published
 import pyarrow as pa
 import zipf
+from memory import PeakMemory
 from scipy.sparse import csr_matrix
 
 from sparkstream_er.core.base.hashing import scramble
@@ -26,8 +27,11 @@ from sparkstream_er.core.graph.schemes import Collection
 from sparkstream_er.core.graph.settings import Settings
 from sparkstream_er.core.graph.shard import Shard, search
 from sparkstream_er.core.records.records import Records, concatenate
+from sparkstream_er.core.segments import turn as turns
+from sparkstream_er.core.segments.shelf import Folder
 from sparkstream_er.core.shards.local_copies import Copies
 from sparkstream_er.core.shards.state_update import Turn
+from sparkstream_er.core.store.files import ArrowFiles
 
 SETTINGS = Settings(Blocking(max_block_size=zipf.MAX_BLOCK_SIZE), top_n=zipf.TOP_N)
 PIECE, RUNS = 250_000, 3
@@ -101,8 +105,47 @@ def _increment(shard: Shard, folder: Path, journal: bytes, pack: bytes) -> tuple
         for rows in turn.outcome.updated:
             rows.encode()
 
-    seconds = timed(batch)
-    return seconds, int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024
+    return timed(batch), _peak()
+
+
+def _peak() -> int:
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024
+
+
+def _turn(shard: Shard, folder: str, state: bytes | None, batch: Records) -> turns.Turn:
+    files = Folder(ArrowFiles(f"file:{folder}"))
+    return turns.take_turn(shard, state, batch, turns.Moment(0, "run", "stream"), lambda _: files)
+
+
+def _sealed_increment(shard: Shard, folder: str, state: bytes, pack: bytes) -> tuple[float, int, int]:
+    """The same with segments, and the peak of the memory that is not mapped files."""
+
+    def batch() -> None:
+        for rows in _turn(shard, folder, state, Records.decode(pack)).updated:
+            rows.encode()
+
+    with PeakMemory(period=0.02) as own:
+        return timed(batch), _peak(), own.peak
+
+
+def _sealed(settings: Settings, old: Records, new: Records) -> str:
+    """Every shard takes in the window, since each writes some of the shared files. The slowest is then timed alone."""
+    everyone, states = [Shard(settings, number) for number in range(settings.shards)], {}
+    with tempfile.TemporaryDirectory() as folder:
+        for shard in everyone:
+            turn = _turn(shard, folder, None, old)
+            states[shard.number] = turn.state, turn.state_bytes
+
+        def seconds(shard: Shard) -> float:
+            return zipf.seconds(lambda: list(_turn(shard, folder, states[shard.number][0], new).updated))
+
+        shard = max(everyone, key=seconds) if settings.shards > 1 else everyone[0]
+        with multiprocessing.get_context("spawn").Pool(1) as process:
+            arguments = shard, folder, states[shard.number][0], new.encode()
+            taken, peak, own = process.apply(_sealed_increment, arguments)
+    sizes = [size / 1e6 for _, size in states.values()]
+    state = f"state {mean(sizes):.0f} MB (at most {max(sizes):.0f})"
+    return f"{taken:.2f} s, {state}, peak {peak / 1e6:.0f} MB, or {own / 1e6:.0f} MB without mapped files"
 
 
 def shards(given: argparse.Namespace) -> None:
@@ -110,6 +153,9 @@ def shards(given: argparse.Namespace) -> None:
     old, new = records(0, given.window, given.tenants), records(given.window, given.increment, given.tenants)
     for count in given.shards:
         settings = replace(SETTINGS, shards=count, shards_per_group=1 if given.tenants else None)
+        if given.segments:
+            print(f"{count:2} shards: {_sealed(replace(settings, segments=True), old, new)}", flush=True)
+            continue
         shard = max((Shard(settings, number) for number in range(count)), key=lambda one: one.owns(new).sum())
         with tempfile.TemporaryDirectory() as folder, multiprocessing.get_context("spawn").Pool(1) as process:
             journal, state = _filled(shard, old, Path(folder))
@@ -130,6 +176,7 @@ def main() -> None:
     parser.add_argument("--increment", type=int, default=50_000)
     parser.add_argument("--shards", type=int, nargs="+", default=[1, 4, 16, 64])
     parser.add_argument("--tenants", type=int, help="divide the records between this many groups of `within`")
+    parser.add_argument("--segments", action="store_true")
     given = parser.parse_args()
     parts[given.part](given)
 

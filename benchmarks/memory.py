@@ -30,10 +30,10 @@ def used(
 
 
 class PeakMemory:
-    """Samples the memory twice a second while it is entered."""
+    """Samples the memory every `period` seconds while it is entered."""
 
-    def __init__(self, sample: Callable[[], int] = used) -> None:
-        self._sample = sample
+    def __init__(self, sample: Callable[[], int] = used, period: float = 0.5) -> None:
+        self._sample, self._period = sample, period
 
     def __enter__(self) -> "PeakMemory":
         self.peak, self._done = 0, threading.Event()
@@ -41,7 +41,7 @@ class PeakMemory:
         return self
 
     def _watch(self) -> None:
-        while not self._done.wait(0.5):
+        while not self._done.wait(self._period):
             self.peak = max(self.peak, self._sample())
 
     def __exit__(self, *_: object) -> None:

@@ -55,19 +55,18 @@ def _forgotten(window: Sealed) -> int:
     return MISSING if window.horizon == MISSING else window.horizon - (window.shard.settings.window or 0)
 
 
-def _older(window: Sealed, segment: Segment, age: int) -> np.ndarray:
-    if not window.has_older(segment, age):
-        return np.empty(0, np.int64)
-    return np.flatnonzero(window.ages(segment["age"]) < age)
+def _useful(window: Sealed, segment: Segment) -> int:
+    """About the segment's size once merged, when an expired record has no keys. It is 0 only if no record stays."""
+    rows, present = (
+        len(segment) - max(window.older(segment, age), segment.replaced)
+        for age in (_forgotten(window), window.horizon)
+    )
+    keyed = max(int(segment["keyed"][0]), 1)
+    return bytes_for(rows, len(segment["key"]) * min(present, keyed) // keyed)
 
 
-def _useful(window: Sealed, segment: Segment) -> tuple[int, bool]:
-    """About the segment's size once merged, and whether merging would take anything from it."""
-    expired, entries = _older(window, segment, window.horizon), len(segment["key"])
-    rows, keys = len(segment) - len(_older(window, segment, _forgotten(window))), entries
-    keys -= int(segment["size"][expired].sum())
-    size = bytes_for(rows, keys) * (len(segment) - segment.replaced) // max(len(segment), 1)
-    return size, bool(segment.replaced) or rows < len(segment) or keys < entries
+def _has_waste(window: Sealed, segment: Segment) -> bool:
+    return bool(segment.replaced or segment["size"][window.ages(segment["age"]) < window.horizon].any())
 
 
 def _groups(window: Sealed, added: int, wholly: bool) -> Iterator[tuple[int, int, int]]:
@@ -77,7 +76,7 @@ def _groups(window: Sealed, added: int, wholly: bool) -> Iterator[tuple[int, int
     is waste.
     """
     stored = [bytes_for(len(segment), len(segment["key"])) for segment in window.opened]
-    useful, wasteful = zip(*map(partial(_useful, window), window.opened), strict=True) if stored else ((), ())
+    useful = [_useful(window, segment) for segment in window.opened]
     records = max(sum(map(len, window.opened)), 1)
     budget, end = max(SEGMENT_BYTES, _PACE * added * sum(stored) // records), len(stored)
     while end:
@@ -85,7 +84,9 @@ def _groups(window: Sealed, added: int, wholly: bool) -> Iterator[tuple[int, int
         while first and useful[first - 1] <= min(size, SEGMENT_BYTES - size):
             first, size = first - 1, size + useful[first - 1]
         due = end - first > 1 or 2 * size <= stored[first]
-        if (due and size <= budget) or (wholly and any(wasteful[first:end])):
+        if (due and size <= budget) or (
+            wholly and any(_has_waste(window, one) for one in window.opened[first:end])
+        ):
             budget -= size
             yield first, end, size
         end = first
@@ -101,7 +102,11 @@ def _merged(window: Sealed, segments: Sequence[Segment]) -> Arrays:
 
 
 def _dropped(window: Sealed, segment: Segment) -> np.ndarray:
-    return segment["ids"][window.standing(segment, _older(window, segment, _forgotten(window)))]
+    if not window.older(segment, _forgotten(window)):
+        return np.empty(0, np.int64)
+    return segment["ids"][
+        window.standing(segment, np.flatnonzero(window.ages(segment["age"]) < _forgotten(window)))
+    ]
 
 
 def _ghosts(window: Sealed, dropped: np.ndarray) -> str | None:

@@ -40,10 +40,13 @@ def _mark_members(
 @compiled
 def _mark_keys(
     offsets: np.ndarray, key: np.ndarray, rows: np.ndarray, marks: np.ndarray, found: np.ndarray
-) -> None:
+) -> np.ndarray:
+    """Give each key of the rows its row's mark, and say which keys those are."""
+    used = np.zeros(len(found), np.bool_)
     for number, row in enumerate(rows):
         for entry in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
-            found[np.uint32(key[entry])] = marks[number]
+            used[np.uint32(key[entry])], found[np.uint32(key[entry])] = True, marks[number]
+    return used
 
 
 @compiled
@@ -190,9 +193,8 @@ class Queries:
         if window.shard.settings.weight != "tfidf":
             return np.ones(len(segment["keys"]))
         groups = segment["group"][rows] if segment["grouped"][0] else np.zeros(len(rows), np.int64)
-        idf = np.zeros(len(segment["keys"]))
-        _mark_keys(segment["offsets"], segment["key"], rows, window.group_sizes(groups), idf)
-        used = np.flatnonzero(idf > 0)
+        idf, sizes = np.empty(len(segment["keys"])), window.group_sizes(groups)
+        used = np.flatnonzero(_mark_keys(segment["offsets"], segment["key"], rows, sizes, idf))
         idf[used] = np.log1p(idf[used] / np.maximum(window.block_sizes(segment["keys"][used]), 1))
         return idf
 

@@ -24,11 +24,6 @@ _USAGE = Path("/proc/self/statm")
 _MAPS: dict[str, tuple[pa.Buffer, Arrays]] = {}
 
 
-def is_mapped(path: str) -> bool:
-    """Whether this process has a map of the file."""
-    return path in _MAPS
-
-
 def arrays_in(path: str, what: str) -> Arrays:
     """The arrays of a local file."""
     if path not in _MAPS:

@@ -12,7 +12,6 @@ import numpy as np
 from sparkstream_er.core.base.arrays import offsets_of, ranges, string_bytes, strings_from
 from sparkstream_er.core.base.hashing import hash_strings
 from sparkstream_er.core.base.jit import compiled
-from sparkstream_er.core.base.schema import FOREVER
 from sparkstream_er.core.records.records import NO_RECORDS, Records, concatenate
 from sparkstream_er.core.segments.mapped import Arrays
 from sparkstream_er.core.segments.runs import locate
@@ -81,7 +80,8 @@ class Held:
             "hashes": hashes,
             "sorted_hashes": hashes[by_hash],
             "by_hash": by_hash,
-            "oldest": np.array([self.age.min(initial=FOREVER)]),
+            "sorted_ages": np.sort(self.age),
+            "keyed": np.array([np.count_nonzero(records.size)]),
             "longest": np.array([records.size.max(initial=0)]),
             "grouped": np.array([records.group.any()]),
         }

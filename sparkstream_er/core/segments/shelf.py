@@ -4,6 +4,7 @@ All shards decide alike what is `SHARED`, and under which name. One of them writ
 in a later batch. So no shard ever waits for another.
 """
 
+import contextlib
 import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
@@ -29,11 +30,13 @@ class Folder:
 
     def open(self, name: str) -> Arrays:
         """A file's arrays."""
-        path = self._local(name)
+        path, what = self._local(name), f"The segment {self.files.path(name)}"
         try:
-            if self.copies is not None and not resident.is_mapped(path) and not self.copies.exists(name):
+            if self.copies is not None:
+                with contextlib.suppress(FileNotFoundError):
+                    return resident.arrays_in(path, what)
                 self.copies.replace(name, self.files.read(name))
-            return resident.arrays_in(path, f"The segment {self.files.path(name)}")
+            return resident.arrays_in(path, what)
         except FileNotFoundError as error:
             raise FileNotFoundError(
                 f"The checkpoint needs the segment {self.files.path(name)}, which is not there. Every executor "

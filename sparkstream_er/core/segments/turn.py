@@ -70,7 +70,10 @@ def take_turn(
         codec.check_version(header["segments_version"], VERSION, "The checkpoint's list of segments")
     stream, before = header.get("stream", moment.stream), Clock(**header.get("clock", {}))
     clock = tick(before, batch, settings, moment.now, moment.run)
-    digest, number = _digest(header.get("digest", ""), batch, clock, forgets), header.get("version", 0) + 1
+    digest, number = (
+        _digest(header.get("digest", ""), shard, batch, clock, forgets),
+        header.get("version", 0) + 1,
+    )
     in_state = {name: data.tobytes() for name, data in held.items()}
     shelf = Shelf(folder_of(stream), in_state, shard.number, settings.shards, number, digest)
     maps: dict[str, Any] = {
@@ -98,19 +101,17 @@ def take_turn(
     return Turn(state, len(state) + file_bytes, window, updated, final if finals else (), set_aside)
 
 
-def _digest(earlier: str, batch: Records, clock: Clock, forgets: bool) -> str:
+def _digest(earlier: str, shard: Shard, batch: Records, clock: Clock, forgets: bool) -> str:
     """It differs between two attempts at a batch if their files could, and does not depend on the order of the rows."""
     rows = hash_strings(batch.names)
     for column in (batch.revision, batch.time, batch.sequence, batch.status.astype(np.int64)):
         rows = combine(rows, column)
-    facts: tuple[Any, ...] = (
-        earlier,
-        int(rows.sum()),
-        int(batch.keys.sum()),
-        clock.time,
-        clock.newest,
-        forgets,
-    )
+    sums = [
+        rows,
+        batch.keys,
+        *([shard.statistics.keys * shard.statistics.counts] if shard.statistics else []),
+    ]
+    facts = (earlier, [int(values.sum()) for values in sums], clock.time, clock.newest, forgets)
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
 
 
@@ -147,7 +148,10 @@ def _expired(window: Sealed, clock: Clock) -> tuple[Sealed, np.ndarray]:
     """The window at the new clock, and the ids of the shard's records that have expired by it."""
     settings, after, ids = window.shard.settings, window, [np.empty(0, np.int64)]
     horizon = clock.before(settings.lateness + (settings.window or 0))
-    for segment in (segment for segment in window.opened if window.has_older(segment, horizon)):
+    for segment in window.opened:
+        is_fresh = len(segment) and segment["ids"][0] >= window.fresh
+        if window.older(segment, horizon) == (0 if is_fresh else window.older(segment, window.horizon)):
+            continue
         ages = window.ages(segment["age"])
         due = (ages < horizon) & ((ages >= window.horizon) | (segment["ids"] >= window.fresh))
         rows = window.standing(segment, np.flatnonzero(due))

@@ -67,9 +67,11 @@ class Sealed:
         """The ages that these stored ones stand for."""
         return np.where(stored == MISSING, self.first_age, stored)
 
-    def has_older(self, segment: Segment, age: int) -> bool:
-        """Whether any of its records may be older than this."""
-        return bool(segment["oldest"][0] < age)
+    def older(self, segment: Segment, age: int) -> int:
+        """How many of its records are older than this."""
+        ages = segment["sorted_ages"]
+        count = int(ages.searchsorted(age))
+        return count - int(ages.searchsorted(MISSING, "right")) if count and self.first_age >= age else count
 
     def standing(self, segment: Segment, rows: np.ndarray) -> np.ndarray:
         """Those of the ascending rows that no later version has replaced."""
@@ -77,7 +79,7 @@ class Sealed:
 
     def present(self, segment: Segment, rows: np.ndarray) -> np.ndarray:
         """Those of the ascending rows that stand and have not expired."""
-        if self.has_older(segment, self.horizon):
+        if self.older(segment, self.horizon):
             rows = rows[
                 (self.ages(segment["age"][rows]) >= self.horizon) | (segment["ids"][rows] >= self.fresh)
             ]
