@@ -41,6 +41,14 @@ def by_column(rules: Any) -> Mapping[str, Any] | None:
     return rules
 
 
+def rules_by_key(settings: FrameSettings, rules: Mapping[str, Any]) -> dict[str, Any]:
+    """The user's rules and the library's own, by lower-case name."""
+    by_key = {name.lower(): rule for name, rule in rules.items()}
+    if any(FIELDS in roles for roles in (settings.roles or {}).values()):
+        by_key.setdefault(FIELDS, fused_fields)
+    return by_key
+
+
 def fusion_plan(
     settings: FrameSettings, rules: Mapping[str, Any] | None, columns: Mapping[str, Any] | None
 ) -> Callable[[DataFrame], DataFrame]:
@@ -49,9 +57,7 @@ def fusion_plan(
     It shuffles once. The Columns are built here, so that a live table can call it in every batch.
     """
     rules = by_column(rules) or {}
-    by_key = {name.lower(): rule for name, rule in rules.items()}
-    if any(FIELDS in roles for roles in (settings.roles or {}).values()):
-        by_key.setdefault(FIELDS, fused_fields)
+    by_key = rules_by_key(settings, rules)
     outputs = outputs_of(settings, {} if columns is None else columns, by_key)
     known = {*outputs, *(output.name.lower() for output in outputs.values())}
     # An input column that is itself named "*" keeps that name to itself.
