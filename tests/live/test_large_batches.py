@@ -26,6 +26,8 @@ from sparkstream_er.core.live.table import Table
 from sparkstream_er.core.matching import live as live_matching
 from sparkstream_er.core.matching import live_scoring
 from sparkstream_er.core.matching.live import MatchByScore
+from sparkstream_er.core.model import live_screening
+from sparkstream_er.core.model.ceiling import Ceiling
 from sparkstream_er.core.model.live import MatchByDefault
 from sparkstream_er.core.pruning.live import ToPairs
 from sparkstream_er.core.store import log, mapping, runs
@@ -88,6 +90,56 @@ def test_scoring_in_parts_changes_nothing(tmp_path, monkeypatch, has_tasks):
             monkeypatch.setattr(live_scoring, name, value)
     assert contents(long) == contents(short) and len(short.read("pairs")) > 50
     assert not has_tasks or (len(sizes) > 4 and max(sizes) < 4500)
+
+
+@pytest.mark.parametrize("final_records", [50, pytest.param(1000, marks=pytest.mark.slow)])
+def test_screening_spares_comparisons_and_changes_nothing(tmp_path, monkeypatch, final_records):
+    monkeypatch.setattr(constants, "FINAL_MODEL_RECORDS", final_records)
+    # Among so few records, the bound rules out only what is far from certain.
+    monkeypatch.setattr(constants, "LEAST_ODDS", 100)
+    steps = [MatchByDefault(EVERYONE, (), threshold=0.99)]
+    events, counts, marked, score = events_of(0), [], [], live_matching.scores_of
+    # Records take the values of others, so their old marks would rule their new matches out.
+    changed = [
+        replace(one, text=other.text, sequence=2) for one, other in zip(events[:9], events[50:], strict=False)
+    ]
+    deleted = [replace(one, sequence=2, deleted=True) for one in events[10:19]]
+    back = [
+        replace(one, text=other.text, sequence=3)
+        for one, other in zip(events[10:19], events[70:], strict=False)
+    ]
+    short, long = driven(tmp_path / "short", steps), driven(tmp_path / "long", steps)
+
+    def elsewhere(function, inputs):
+        for item, size in inputs:
+            marked.append(size)
+            yield pickle.loads(pickle.dumps(function))(item)
+
+    def counting(scorer, records, pairs, tasks):
+        counts[-1] += len(pairs)
+        return score(scorer, records, pairs, tasks)
+
+    monkeypatch.setattr(live_matching, "scores_of", counting)
+    long.table = Table(long.store, (), steps, tasks=elsewhere)
+    for live in (short, long):
+        counts.append(0)
+        for batch in (events[:100], [*events[100:], *deleted], [*changed, *back]):
+            live.send(batch)
+        for name, value in dict(LEAST_PAIRS=1, RECORDS_AT_ONCE=60, PAIRS_AT_ONCE=700).items():
+            monkeypatch.setattr(live_screening, name, value)
+        monkeypatch.setattr(live_scoring, "BYTES_A_TASK", 3000)
+    assert contents(long) == contents(short) and len(short.read("pairs")) > 50
+    assert counts[1] < counts[0] * 0.7 and len(marked) > 2
+
+
+def test_a_screen_that_passes_most_pairs_is_given_up(tmp_path, monkeypatch):
+    monkeypatch.setattr(live_screening, "LEAST_PAIRS", 1)
+    monkeypatch.setattr(constants, "FINAL_MODEL_RECORDS", 50)
+    events, live, marks, marked = events_of(0), driven(tmp_path, STEPS[:1]), Ceiling.marks, []
+    monkeypatch.setattr(Ceiling, "marks", lambda self, rows: marked.append(len(rows)) or marks(self, rows))
+    live.send(events[:60])
+    live.send(events[60:70])
+    assert len(marked) == 1
 
 
 def by_ids(records, left, right):
@@ -157,6 +209,8 @@ def test_spark_stages_a_load_scores_it_in_tasks_and_replays_it(spark, tmp_path, 
     monkeypatch.setattr(staging, "PROFILES_A_FILE", 30)
     monkeypatch.setattr(live_scoring, "DRIVER_PAIRS", 0)
     monkeypatch.setattr(live_scoring, "PAIRS_A_TASK", 200)
+    monkeypatch.setattr(live_screening, "LEAST_PAIRS", 1)
+    monkeypatch.setattr(live_screening, "RECORDS_AT_ONCE", 40)
     path = tmp_path / "long"
 
     def fail(*_):

@@ -11,7 +11,8 @@ from sparkstream_er.core.base.arrays import find, to_numpy
 from sparkstream_er.core.base.schema import OK
 from sparkstream_er.core.fields.blanks import without_blanks
 from sparkstream_er.core.fields.kinds import Given
-from sparkstream_er.core.live.pairs import PairPieces, Pairs
+from sparkstream_er.core.live.pairs import PairChanges, PairPieces, Pairs
+from sparkstream_er.core.live.records import RecordChanges
 from sparkstream_er.core.live.step import Place, Stage, Step
 from sparkstream_er.core.matching.calibration import Calibration, calibrate
 from sparkstream_er.core.matching.live import Match, MatchByCalibration, SelfCalibrating
@@ -26,6 +27,7 @@ from sparkstream_er.core.model.default import (
     model_from_json,
 )
 from sparkstream_er.core.model.learning import learn
+from sparkstream_er.core.model.live_screening import Screen
 from sparkstream_er.core.model.repeats import copies, sure_rivals
 from sparkstream_er.core.model.survey import Survey, seeds_for
 
@@ -53,6 +55,7 @@ class _Learning(SelfCalibrating):
     def __init__(self, place: Place, step: MatchByDefault) -> None:
         self._given, self._doubt = step.given, doubts.Doubt()
         self._has_window = "window" in place.store.notes.get("fingerprint", {})
+        self._screen: Screen | None = None
         super().__init__(place, step)
 
     @property
@@ -60,12 +63,18 @@ class _Learning(SelfCalibrating):
         found = self._calibration
         return Advice(self._least, found.model if isinstance(found, ByFields) else None)
 
+    def apply(self, records: RecordChanges, changes: PairChanges) -> PairChanges:
+        if self._screen is not None:
+            self._screen.forget(np.concatenate([records.replaced, records.deleted]))
+        return super().apply(records, changes)
+
     def _restored(self, text: str) -> Any:
         if is_model(text):
             return ByFields(model_from_json(text), self._repeating, self._least)
         return ByText.of(Calibration.from_json(text), self._given, self._least)
 
     def _calibrated(self, pairs: PairPieces) -> tuple[Any, bool]:
+        self._screen = None
         everyone = self._records.scan(["source", "status"])
         everyone = everyone.filter(to_numpy(everyone["status"]) == OK)
         seeds = np.sort(to_numpy(everyone["_key"]))[: seeds_for(len(everyone), len(pairs))]
@@ -96,11 +105,19 @@ class _Learning(SelfCalibrating):
         self._doubt.say(doubts.repeating(sure_rivals(model, survey, self._repeating)))
         return ByFields(model, self._repeating, self._least), len(everyone) >= constants.FINAL_MODEL_RECORDS
 
+    def _similar(self, pairs: Pairs) -> Pairs:
+        if isinstance(self._calibration, ByFields):
+            self._screen = self._screen or Screen(self._calibration, self._records, self._tasks)
+            pairs = self._screen.hopeful(pairs, self._dilution())
+        return super()._similar(pairs)
+
     def _similarities(self, pairs: Pairs) -> np.ndarray:
-        values = super()._similarities(pairs)
+        return super()._similarities(pairs) - self._dilution()
+
+    def _dilution(self) -> float:
         if isinstance(self._calibration, ByFields) and self._progress["final"] and not self._has_window:
-            return values - dilution(self._calibration.model, len(self._records))
-        return values
+            return dilution(self._calibration.model, len(self._records))
+        return 0.0
 
     def _reach(self) -> int:
         rounds = constants.RIVAL_ROUNDS if isinstance(self._calibration, ByFields) else 1

@@ -1,5 +1,6 @@
 """Arrays in nameless temporary files, which the system pages in as needed and removes with this process."""
 
+import math
 import mmap
 import os
 import tempfile
@@ -37,3 +38,16 @@ def mapped_flags(flags: np.ndarray) -> np.ndarray:
         file.write(flags.data)
         file.flush()
         return np.frombuffer(mmap.mmap(file.fileno(), 0), bool).reshape(flags.shape)
+
+
+def mapped_zeros(shape: tuple[int, ...], kind: type[np.generic]) -> np.ndarray:
+    """The same for an array to fill. It is written out, so that a full disk raises here and not at a later store."""
+    size = math.prod(shape) * np.dtype(kind).itemsize
+    if size <= IN_MEMORY_BYTES:
+        return np.zeros(shape, kind)
+    with tempfile.TemporaryFile() as file:
+        zeros = bytes(1 << 20)
+        for start in range(0, size, len(zeros)):
+            file.write(zeros[: size - start])
+        file.flush()
+        return np.frombuffer(mmap.mmap(file.fileno(), 0), kind).reshape(shape)
