@@ -1,5 +1,6 @@
 """Ruling out a batch's hopeless pairs by their records' marks, without reading the records' fields again."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -31,7 +32,8 @@ class Screen:
     """For one model. A record is marked when a pair first needs it. Marks are not stored: they follow the code."""
 
     def __init__(self, judge: ByFields, records: Relation, tasks: Tasks | None) -> None:
-        self._ceiling = Ceiling(judge.model, judge.repeating, judge.least_threshold - _ROUNDING)
+        self._least = judge.least_threshold - _ROUNDING
+        self._ceiling = Ceiling(judge.model, judge.repeating, self._least)
         self._records, self._tasks = records, tasks
         self._marks: Memo | None = None
         self._seen = self._passed = 0
@@ -45,15 +47,17 @@ class Screen:
         """At least the pairs that reach the model's least threshold, when their log odds lose this much."""
         if len(pairs) < LEAST_PAIRS or self._passed > MOST_PASSED * self._seen:
             return pairs
+        # The loss changes a little with every batch, and a new ceiling must work out its tables again.
+        if (least := self._least + math.floor(loss * 10) / 10) != self._ceiling.least:
+            self._ceiling = replace(self._ceiling, least=least)
         marks, found = self._marked(pairs.records), []
-        ceiling = replace(self._ceiling, least=self._ceiling.least + loss)
         for start in range(0, len(pairs), PAIRS_AT_ONCE):
             part = pairs[np.arange(start, min(start + PAIRS_AT_ONCE, len(pairs)))]
             rows, left, right = live_scoring.with_rows(self._records, part, ["source"])
             keys = np.empty(len(rows), np.int64)
             keys[left], keys[right] = part.left, part.right
             own = marks.get(keys).reshape(len(keys), -1, 2)
-            found.append(part[ceiling.hopeful(own, Sources.of(rows), left, right)])
+            found.append(part[self._ceiling.hopeful(own, Sources.of(rows), left, right)])
         self._seen, self._passed = self._seen + len(pairs), self._passed + sum(map(len, found))
         return Pairs.joined(found)
 
