@@ -10,8 +10,11 @@ import numpy as np
 
 from sparkstream_er.core.base.constants import NEAR_COPY_SHARE, REPRESENTATIVES
 from sparkstream_er.core.base.jit import compiled
+from sparkstream_er.core.base.prefetch import prefetch
 from sparkstream_er.core.base.schema import FOREVER, MISSING
 from sparkstream_er.core.graph.lists import SCALE
+
+_AHEAD = 8  # Entries between asking for a block and reading it.
 
 
 @compiled
@@ -31,25 +34,32 @@ def improve(entries: tuple, blocks: tuple, who: tuple, overlap: bool, first: int
     starts, members, values = blocks
     lengths, targets, weights = lists
     size, other_size, top_n = who[2], who[5], targets.shape[1]
-    sums, met = np.zeros(len(other_size)), np.empty(len(other_size) + 1, np.uint32)
+    sums, met, last = np.zeros(len(other_size)), np.empty(len(members), np.uint32), len(key) - 1
     for row in range(len(lengths)):
         count = 0
         # Keys are summed in the order of their hashes, so both ends of a pair get the very same weight.
         for entry in range(offsets[row], offsets[row + 1]):
-            mine = value[entry]
+            prefetch(starts, key[min(entry + 3 * _AHEAD, last)])
+            mine, soon = value[entry], starts[key[min(entry + _AHEAD, last)]]
+            prefetch(members, soon)
+            prefetch(values, soon)
             for posting in range(np.uint64(starts[key[entry]]), np.uint64(starts[key[entry] + 1])):
                 other = np.uint32(members[posting])
-                met[np.uint64(count)], before = other, sums[other]
-                count += before == 0
-                sums[other] = before + mine * values[posting]
+                # A visitor is noted once for each key, so that no address has to wait for its sum.
+                met[np.uint64(count)] = other
+                count += 1
+                sums[other] += mine * values[posting]
         held = lengths[row]
-        floor = weights[row, held - 1] - 1 / SCALE if held == top_n else 0.0
-        for other in met[:count]:
+        floor = max(weights[row, held - 1] - 1 / SCALE, 0.0) if held == top_n else 0.0
+        for turn in range(count):
+            other = met[turn]
             weight = sums[other]
             sums[other] = 0
             if overlap:
                 weight /= max(size[row], other_size[other])
-            if weight <= floor or not _may_meet(who, row, np.int64(other)):
+            if weight <= floor:
+                continue
+            if not _may_meet(who, row, np.int64(other)):
                 continue
             weight, target, place = np.rint(weight * SCALE) / SCALE, first + other, held
             while place > 0 and (
@@ -65,7 +75,7 @@ def improve(entries: tuple, blocks: tuple, who: tuple, overlap: bool, first: int
             if place < top_n:
                 weights[row, place], targets[row, place] = weight, target
                 held = min(held + 1, top_n)
-                floor = weights[row, held - 1] - 1 / SCALE if held == top_n else 0.0
+                floor = max(weights[row, held - 1] - 1 / SCALE, 0.0) if held == top_n else 0.0
         lengths[row] = held
 
 
