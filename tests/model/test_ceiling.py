@@ -3,13 +3,19 @@
 import random
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from resolving import people, resolve, table
 
+from sparkstream_er.core.base.arrays import string_bytes
 from sparkstream_er.core.base.repeating import Repeating
-from sparkstream_er.core.model.ceiling import Ceiling
+from sparkstream_er.core.fields.names import families
+from sparkstream_er.core.fields.text import TEXT, lengths
+from sparkstream_er.core.model.ceiling import Ceiling, _bags
 from sparkstream_er.core.model.default import ByFields
+from sparkstream_er.core.model.levels import BETWEEN
 from sparkstream_er.core.model.model import Sources
+from sparkstream_er.core.model.unlike_names import are_unlike
 
 
 def full(rng, row):
@@ -98,6 +104,21 @@ def test_no_pair_has_odds_above_its_bound(learned, repeating):
             .hopeful(marks, sources, left[at], right[at])
             .all()
         )
+
+
+@pytest.mark.parametrize("kind", ["first_name", "last_name"])
+def test_names_that_are_called_unlike_are_at_no_closer_level(kind):
+    rng = random.Random(0)
+    words = ["".join(rng.choices("abelnor", k=rng.randrange(1, 13))) for _ in range(250)]
+    words += [slip(rng, slip(rng, word)) for word in words[:100]]
+    texts = pa.array([*words, "robert", "bob", "margaret", "peggy", "elizabeth", "betty"], TEXT)
+    ends = np.stack(np.triu_indices(len(texts), 1))
+    initial = np.array([word[0] for word in texts.to_pylist()])[ends]
+    unlike = are_unlike(_bags(*string_bytes(texts))[ends], lengths(texts)[ends], initial[0] == initial[1])
+    if kind == "first_name":
+        unlike &= np.bitwise_and(*families(texts)[ends]) == 0
+    assert not (unlike & np.any(BETWEEN[kind](texts, *ends), axis=0)).any()
+    assert unlike.mean() > 0.6
 
 
 def test_most_candidates_need_no_comparing():

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparkstream_er.core.base.arrays import is_in, to_numpy
+from sparkstream_er.core.base.arrays import find, is_in, to_numpy
 from sparkstream_er.core.base.hashing import combine, hash_strings
 from sparkstream_er.core.fields.text import (
     TEXT,
@@ -108,7 +108,7 @@ def gender_of_title(texts: pa.Array) -> pa.Array:
 
 @cache
 def _nicknames() -> tuple[np.ndarray, np.ndarray]:
-    """The hashes of the known first names, and of the pairs that can name one person."""
+    """The hashes of the full first names and then of their short forms; and of the pairs that can name one person."""
     from nicknames import NickNamer
 
     families = NickNamer().nickname_lookup
@@ -125,6 +125,21 @@ def are_first_names(words: pa.Array) -> np.ndarray:
 def are_nicknames(first: pa.Array, second: pa.Array) -> np.ndarray:
     """Which pairs are a name and its short form, such as "robert" and "bob"."""
     return is_in(combine(hash_strings(first), hash_strings(second)), _nicknames()[1])
+
+
+def families(words: pa.Array) -> np.ndarray:
+    """Bits of which any two words that `are_nicknames` share one."""
+    hashes, bits = _families()
+    return np.append(bits, 0)[find(hash_strings(words), hashes)]
+
+
+@cache
+def _families() -> tuple[np.ndarray, np.ndarray]:
+    """A full name and its short forms have the bit that its hash picks."""
+    hashes = _nicknames()[0]
+    bits = np.zeros(len(hashes), np.int64)
+    np.bitwise_or.at(bits, find(hashes, hashes), np.tile(1 << (hashes[: len(hashes) // 2] & 63), 2))
+    return hashes, bits
 
 
 def look_personal(texts: pa.Array) -> bool:

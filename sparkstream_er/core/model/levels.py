@@ -2,7 +2,7 @@
 
 Each function takes distinct texts and pairs of positions among them. It gives, for each level between "equal" and
 "different", which pairs reach it. Every level is the same whichever value comes first, but for the order of dates.
-`ceiling` knows what some levels take, and must follow when one is widened.
+`ceiling` and `unlike_names` know what some levels take, and must follow when one is widened.
 """
 
 from collections.abc import Callable
