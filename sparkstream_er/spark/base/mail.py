@@ -17,6 +17,7 @@ from pyspark.sql import DataFrame
 from sparkstream_er.core.base.arrays import run_starts, to_numpy
 from sparkstream_er.core.parts.rounds import SELF, Mail, Round
 from sparkstream_er.spark.base.routing import key_for
+from sparkstream_er.spark.base.workers import freeze_libraries
 
 _SCHEMA = "to int, sender long, piece int, bytes binary"
 _PIECE_BYTES, _PIECES_A_BATCH = 8192, 1024
@@ -61,6 +62,7 @@ def sent(frame: DataFrame, write: Callable[[pa.RecordBatch], Mail]) -> DataFrame
         for batch in batches:
             for to, message in write(batch):
                 yield from _posted(to, secrets.randbits(63), message)
+        freeze_libraries()
 
     return frame.mapInArrow(run, _SCHEMA)
 

@@ -1,8 +1,6 @@
 """Records with their keys, packed and sent to every shard."""
 
-import gc
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache
 from typing import Any
 
 import pyarrow as pa
@@ -16,6 +14,7 @@ from sparkstream_er.core.records.records import Records, concatenate
 from sparkstream_er.core.shards.state_update import erases
 from sparkstream_er.spark.base.metadata import settings_of
 from sparkstream_er.spark.base.routing import key_for
+from sparkstream_er.spark.base.workers import freeze_libraries
 from sparkstream_er.spark.blocking.kernel_input import BlockInput, kernel_input
 from sparkstream_er.spark.records.forgetting import forgets
 
@@ -47,19 +46,9 @@ def packed(blocks: BlockInput, label: Callable[[], str] = str) -> DataFrame:
             yield pa.RecordBatch.from_pydict(
                 {"pack": [records.encode()], "label": [label()], "erases": [erases(records) or forgets()]}
             )
-            _freeze_libraries()
+            freeze_libraries()
 
     return kernel_input(blocks).mapInArrow(pack, "pack binary, label string, erases boolean")
-
-
-@cache
-def _freeze_libraries() -> None:
-    """Spark collects a worker's garbage after each task, and would walk all of numba and pandas every time.
-
-    Only a task may call this. The process is then one of Spark's workers, never the user's.
-    """
-    gc.collect()
-    gc.freeze()
 
 
 def on_each_shard(packs: DataFrame, shards: int, work: Any, schema: str) -> DataFrame:
