@@ -106,6 +106,18 @@ def record_table(blocks: BlockInput) -> DataFrame:
     return on_blocks(blocks, work, "source string, id string, usable_keys long, blocks long")
 
 
+def keyless(blocks: BlockInput) -> DataFrame:
+    """`source, id` of the records that have no usable key."""
+
+    def work(found: Collection) -> Iterator[pa.RecordBatch]:
+        records = found.records
+        usable = found.usable_keys(np.arange(len(records)))
+        names = records.names.filter((usable == 0) & (records.status == OK))
+        yield from pa.table(split_names(names), ["source", "id"]).to_batches(100_000)
+
+    return on_blocks(blocks, work, "source string, id string")
+
+
 def hashed_block_table(blocks: BlockInput, members: bool) -> DataFrame:
     """A row for each block, named by the hash of its key's text and by its attribute cluster, if it has one."""
 

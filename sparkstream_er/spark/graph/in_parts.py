@@ -82,7 +82,7 @@ class InParts:
     def keyless(self) -> DataFrame:
         """`source, id` of the records that have no usable key. Lists that were `stored` know them."""
         if self._latest:
-            return self._latest[0].select(_keyless, _NAMES)
+            return self._latest[0].keyless()
         find = self._rounds.keyless
         return self._read(self._totals(), lambda *given: map(_as_batch, find(*given)), _NAMES)
 
@@ -127,10 +127,24 @@ class Stored:
 
     def entries(self) -> int:
         """The number of neighbours in all the lists."""
-        counts = self.select(
-            lambda rows: pa.RecordBatch.from_pydict({"n": [len(rows.lists.target)]}), "n long"
-        )
-        return sum(row[0] for row in counts.collect())
+        return self._counts[0]
+
+    def keyless(self) -> DataFrame:
+        """`source, id` of the records that have no usable key."""
+        found = self.select(_keyless, _NAMES)
+        return found if self._counts[1] else found.limit(0)
+
+    @cached_property
+    def _counts(self) -> tuple[int, int]:
+        """Of entries and of keyless records, in one pass over the lists."""
+
+        def count(rows: Rows) -> pa.RecordBatch:
+            return pa.RecordBatch.from_pydict(
+                {"entries": [len(rows.lists.target)], "keyless": [len(_keyless(rows))]}
+            )
+
+        found = self.select(count, "entries long, keyless long").collect()
+        return sum(row.entries for row in found), sum(row.keyless for row in found)
 
 
 def _batches(*found: Rows) -> Iterator[pa.RecordBatch]:
