@@ -28,7 +28,7 @@ from sparkstream_er.spark.base.components import map_partitions, whole_component
 from sparkstream_er.spark.base.materializing import materialized
 from sparkstream_er.spark.base.metadata import require_columns, require_static, settings_of, with_settings
 from sparkstream_er.spark.entities.constraints import ledger_of, ties, warn_of_unknown
-from sparkstream_er.spark.graph.pairs import as_pairs, ends_of, paired_within
+from sparkstream_er.spark.graph.pairs import are_among, as_pairs, broadcast_if_few, ends_of, paired_within
 from sparkstream_er.spark.live.table import LiveTable, is_live, live_step, settings_in
 from sparkstream_er.spark.pruning.to_pairs import to_pairs
 from sparkstream_er.spark.records.profiles import require_profiles
@@ -91,13 +91,9 @@ def cluster(
     if rules.same or decided:
         # A tie is no match, which its weight says. It only brings its records to one task.
         edges = edges.unionByName(ties(records, rules, ledger).withColumn("weight", F.lit(float("nan"))))
-    for side in ("left", "right"):
-        ends = records.drop(*values).toDF(f"{side}_source", f"{side}_id", f"{side}_group")
-        edges = edges.join(ends, [f"{side}_source", f"{side}_id"])
-    same_group = F.col("left_group").eqNullSafe(F.col("right_group"))
-    edges = (
-        edges.where(same_group | F.isnan("weight")).select(*PAIR_COLUMNS, "weight").transform(materialized)
-    )
+    if decided or _has_groups(profiles) or not are_among(pairs, profiles):
+        edges = _within_groups(edges, records.drop(*values))
+    edges = edges.transform(materialized, eager=False)
     count, within = edges.agg(F.count("*"), paired_within(~F.isnan("weight"))).collect()[0]
     progress.step("Grouping the matches into entities")
     warn_of_unknown(ledger, records)
@@ -105,12 +101,13 @@ def cluster(
     columns = [F.col(name) for name in PAIR_COLUMNS]
     if values:
         # A record's values travel as a link to itself, which keeps them with its component.
-        linked = records.join(ends_of(edges), _RECORD, "left_semi").select(*_RECORD, *_RECORD, *_VALUES)
+        linked = records.join(broadcast_if_few(ends_of(edges), count), _RECORD, "left_semi")
+        linked = linked.select(*_RECORD, *_RECORD, *_VALUES)
         edges = edges.unionByName(linked.toDF(*PAIR_COLUMNS, *_VALUES), allowMissingColumns=True)
     kernel = partial(_first_members, method, advice, settings.who_repeats(lambda: within), rules, decided)
     schema = ", ".join(f"{name} string" for name in _RECORD + _FIRST)
     parts = whole_components(edges, count, columns[:2], columns[2:], _COST_WITH_VALUES if values else 1)
-    linked = map_partitions(parts, kernel, schema)
+    linked = broadcast_if_few(map_partitions(parts, kernel, schema), count)
     members = records.join(linked, _RECORD, "left").select(
         *_RECORD, *(F.coalesce(first, own).alias(first) for first, own in zip(_FIRST, _RECORD, strict=True))
     )
@@ -118,6 +115,20 @@ def cluster(
     return with_settings(
         _with_ids(members, previous), replace(settings_of(profiles), repeating=None) | settings
     )
+
+
+def _has_groups(profiles: DataFrame) -> bool:
+    identity = settings_of(profiles).identity
+    return identity is None or any(roles.get("within") for roles in identity.values())
+
+
+def _within_groups(edges: DataFrame, records: DataFrame) -> DataFrame:
+    """The edges whose ends are among these `source, id, group`, and in one group unless the edge is a tie."""
+    for side in ("left", "right"):
+        ends = records.toDF(f"{side}_source", f"{side}_id", f"{side}_group")
+        edges = edges.join(ends, [f"{side}_source", f"{side}_id"])
+    same_group = F.col("left_group").eqNullSafe(F.col("right_group"))
+    return edges.where(same_group | F.isnan("weight")).select(*PAIR_COLUMNS, "weight")
 
 
 def _first_members(

@@ -1,6 +1,7 @@
 """Pairs of records, from a graph or from the user."""
 
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import pandas as pd
 import pyarrow as pa
@@ -21,6 +22,19 @@ from sparkstream_er.spark.base.metadata import (
 from sparkstream_er.spark.records.text import as_id
 
 _DETAILS = {"label": pa.bool_(), "by": pa.string(), "note": pa.string(), "at": pa.timestamp("us", "UTC")}
+# The records of up to this many pairs are found by a broadcast, which passes through the driver.
+FEW_PAIRS = 100_000
+_AMONG: WeakKeyDictionary[DataFrame, DataFrame] = WeakKeyDictionary()
+
+
+def note_among(pairs: DataFrame, profiles: DataFrame) -> None:
+    """Note that these are as `as_pairs` gives them, and that both ends of each are current records of the profiles."""
+    _AMONG[pairs] = profiles
+
+
+def are_among(pairs: DataFrame, profiles: DataFrame) -> bool:
+    """Whether `note_among` has said so."""
+    return _AMONG.get(pairs) is profiles
 
 
 def as_pairs(graph_or_pairs: Any) -> DataFrame:
@@ -28,6 +42,8 @@ def as_pairs(graph_or_pairs: Any) -> DataFrame:
     if is_frame(graph_or_pairs) and "neighbors" in graph_or_pairs.columns:
         return graph_pairs(graph_or_pairs, False)
     require_columns(graph_or_pairs, PAIR_COLUMNS, "a graph or pairs")
+    if graph_or_pairs in _AMONG:
+        return graph_or_pairs
     source, id, other_source, other_id = (
         as_id(F.col(name), graph_or_pairs.schema[name].dataType) for name in PAIR_COLUMNS
     )
@@ -87,6 +103,14 @@ def as_labels(spark: SparkSession, labels: Any, option: str = "labels") -> DataF
 def ends_of(pairs: DataFrame) -> DataFrame:
     """`source, id` of both ends of each pair."""
     return pairs.selectExpr("stack(2, left_source, left_id, right_source, right_id) AS (source, id)")
+
+
+def broadcast_if_few(frame: DataFrame, pairs: int) -> DataFrame:
+    """A frame of names from that many pairs, to be joined with the records.
+
+    Spark cannot tell its size beforehand, and would shuffle all the records.
+    """
+    return F.broadcast(frame) if pairs <= FEW_PAIRS else frame
 
 
 def paired_within(counts: Column | bool = True) -> Column:

@@ -47,7 +47,7 @@ class Candidates:
         return survey.seeds_for(records, self.count) if self.count else 0
 
     def touching(self, seeds: pa.Table) -> DataFrame:
-        """The pair columns of those with an end among these records."""
+        """The pair columns of those with an end among these records. A pair may come twice."""
         return touching(self.edges, seeds)
 
     def hopeful(self, records: DataFrame, ceiling: Ceiling) -> "Candidates":
@@ -78,7 +78,7 @@ class Listed(Candidates):
 
     def touching(self, seeds: pa.Table) -> DataFrame:
         names = join_names(seeds["source"], seeds["id"])
-        return self._lists.select(partial(pairs_touching, names), _PAIRS).distinct()
+        return self._lists.select(partial(pairs_touching, names), _PAIRS)
 
     def hopeful(self, records: DataFrame, ceiling: Ceiling) -> Candidates:
         progress.step("Dropping the pairs that cannot match")

@@ -80,7 +80,7 @@ def learned_model(
     if not (wanted := candidates.seeds_for(total)):
         return None
     progress.step("Learning what a match looks like")
-    seeds = collect_seeds(records, wanted)
+    seeds = collect_seeds(records, wanted, total)
     if (layout := layout_for(seeds, given)) is None:
         return None
     survey = collect_survey(

@@ -14,7 +14,7 @@ from sparkstream_er.core.matching.fitted import fit, refit
 from sparkstream_er.core.model.matcher import Matcher, refined
 from sparkstream_er.spark.base.materializing import materialized
 from sparkstream_er.spark.base.metadata import require_static, settings_of, with_settings
-from sparkstream_er.spark.graph.pairs import as_labels, as_pairs
+from sparkstream_er.spark.graph.pairs import as_labels, as_pairs, note_among
 from sparkstream_er.spark.graph.static_recipe import stored_lists
 from sparkstream_er.spark.live.table import LiveTable, is_live, live_step, settings_in
 from sparkstream_er.spark.matching.calibrated import repeating_in
@@ -23,7 +23,7 @@ from sparkstream_er.spark.matching.default import ByDefault, learned_model, text
 from sparkstream_er.spark.matching.judges import checked_threshold, judge_of
 from sparkstream_er.spark.matching.samples import collect_examples
 from sparkstream_er.spark.records.profiles import require_profiles
-from sparkstream_er.spark.records.versions import current_columns
+from sparkstream_er.spark.records.versions import current_columns, is_plain
 
 
 def match(
@@ -68,7 +68,10 @@ def match(
         matches = judge.among(Listed(lists), _records(profiles), settings, threshold)
     else:
         matches = judge.matches(edges, _records(profiles), settings, threshold)
-    return with_settings(matches, settings | FrameSettings(advice=settings_of(matches).advice))
+    matches = with_settings(matches, settings | FrameSettings(advice=settings_of(matches).advice))
+    if isinstance(judge, ByDefault) and is_plain(profiles):
+        note_among(matches, profiles)
+    return matches
 
 
 def fit_matcher(

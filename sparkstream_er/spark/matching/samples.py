@@ -1,5 +1,7 @@
 """The bounded samples that matchers are fitted to, on the driver."""
 
+import math
+
 import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame, Window
@@ -13,7 +15,7 @@ from sparkstream_er.core.matching import sampling
 from sparkstream_er.core.model import survey
 from sparkstream_er.spark.base.arrow import collect_arrow, from_arrow, struct_of
 from sparkstream_er.spark.base.materializing import materialized
-from sparkstream_er.spark.graph.pairs import as_pairs, ends_of
+from sparkstream_er.spark.graph.pairs import as_pairs, broadcast_if_few, ends_of
 from sparkstream_er.spark.matching.scoring import between, row_numbers
 
 MOST_LABELS = 1_000_000
@@ -24,11 +26,14 @@ _RECORD = ["source", "id"]
 
 def _collected(records: DataFrame, *more: str) -> pa.Table:
     short = f"transform_values(attributes, (k, vs) -> transform(vs, v -> left(v, {_VALUE_LENGTH})))"
-    return collect_arrow(records.selectExpr(*_RECORD, f"{short} AS attributes", *more))
+    # Spark generates no code for a lambda, so only the records that may need it go through one.
+    size = "octet_length(concat_ws('', flatten(map_values(attributes))))"
+    attributes = f"if({size} <= {_VALUE_LENGTH}, attributes, {short}) AS attributes"
+    return collect_arrow(records.selectExpr(*_RECORD, attributes, *more))
 
 
-def _collect_records(records: DataFrame, edges: DataFrame, limit: int) -> pa.Table:
-    return _collected(records.join(ends_of(edges), _RECORD, "left_semi").limit(limit))
+def _collect_records(records: DataFrame, ends: DataFrame, limit: int) -> pa.Table:
+    return _collected(records.join(ends, _RECORD, "left_semi").limit(limit))
 
 
 def source_sizes(records: DataFrame) -> dict[str, int]:
@@ -36,11 +41,19 @@ def source_sizes(records: DataFrame) -> dict[str, int]:
     return {source: count for source, count in records.groupBy("source").count().collect()}
 
 
-def collect_seeds(records: DataFrame, wanted: int) -> pa.Table:
-    """The seeds of a `Survey`: that many records, or all of them."""
-    return survey.Survey.ordered(
-        _collected(records.orderBy(F.xxhash64(*_RECORD), *_RECORD).limit(wanted), "group")
-    )
+def collect_seeds(records: DataFrame, wanted: int, total: int | None = None) -> pa.Table:
+    """The seeds of a `Survey`: that many records, or all of them. It is quicker if their `total` is known."""
+    luck, enough = F.xxhash64(*_RECORD), wanted + 8 * math.isqrt(wanted) + 20
+
+    def least(some: DataFrame) -> pa.Table:
+        return _collected(some.orderBy(luck, *_RECORD).limit(wanted), "group")
+
+    if total is not None and enough < total:
+        # Hashes are even, so the least are all but sure to lie below this, and only those need be sorted.
+        seeds = least(records.where(luck < 2**64 * enough // total - 2**63))
+        if len(seeds) == wanted:
+            return survey.Survey.ordered(seeds)
+    return survey.Survey.ordered(least(records))
 
 
 def _names(like: DataFrame, names: pa.Table) -> DataFrame:
@@ -59,12 +72,12 @@ def touching(edges: DataFrame, seeds: pa.Table) -> DataFrame:
 def collect_survey(
     edges: DataFrame, records: DataFrame, seeds: pa.Table, sizes: dict[str, int]
 ) -> survey.Survey:
-    """The seeds with their pairs, which are these `edges`."""
+    """The seeds with their pairs, which are these `edges`. A pair may come twice."""
     table, edges = seeds, edges.select(*PAIR_COLUMNS)
     pairs = collect_arrow(edges.limit(survey.MOST_PAIRS + 1))
     if len(pairs) > survey.MOST_PAIRS:  # Few seeds have that many, so mostly nothing is sorted.
         pairs = collect_arrow(
-            edges.orderBy(F.xxhash64(*PAIR_COLUMNS), *PAIR_COLUMNS).limit(survey.MOST_PAIRS)
+            edges.distinct().orderBy(F.xxhash64(*PAIR_COLUMNS), *PAIR_COLUMNS).limit(survey.MOST_PAIRS)
         )
     if len(seeds) < sum(sizes.values()):
         ends = [
@@ -86,7 +99,9 @@ def _numbered(records: pa.Table, edges: DataFrame) -> tuple[np.ndarray, np.ndarr
 def collect_sample(edges: DataFrame, count: int, records: DataFrame) -> sampling.Sample:
     """The sample that `core.matching.sampling` describes. Both frames are read several times."""
     if count <= sampling.SAMPLE_PAIRS:
-        table = _collect_records(records, edges, sampling.SAMPLE_RECORDS + 1)
+        table = _collect_records(
+            records, broadcast_if_few(ends_of(edges), count), sampling.SAMPLE_RECORDS + 1
+        )
         if len(table) <= sampling.SAMPLE_RECORDS:
             return sampling.draw(table, *_numbered(table, edges))
 
@@ -112,7 +127,7 @@ def collect_sample(edges: DataFrame, count: int, records: DataFrame) -> sampling
         heaviest(followed.distinct()).withColumn("hops", F.lit(1))
     )
 
-    table, pairs = _collect_records(records, chosen, sampling.GROWN_RECORDS), collect_arrow(chosen)
+    table, pairs = _collect_records(records, ends_of(chosen), sampling.GROWN_RECORDS), collect_arrow(chosen)
     left, right = row_numbers(table, pairs)
     known = (left >= 0) & (right >= 0)
     hops = np.full(len(table), 2)
@@ -162,7 +177,7 @@ def collect_examples(
         examples = touching[0].select(columns).union(touching[1].select(columns)).distinct()
     examples = between(examples, records).orderBy(F.xxhash64(*PAIR_COLUMNS), *PAIR_COLUMNS)
     examples = examples.limit(MOST_EXAMPLES).transform(materialized)
-    found = _collect_records(records, examples, 2 * MOST_EXAMPLES)
+    found = _collect_records(records, ends_of(examples), 2 * MOST_EXAMPLES)
     sample = sampling.draw(found, *_numbered(found, examples), np.zeros(len(found), np.int64))
     found, left, right = sample.records, sample.left, sample.right
     if only_true:
