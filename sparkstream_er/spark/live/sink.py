@@ -16,6 +16,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from sparkstream_er.core.base import progress
 from sparkstream_er.core.base.arrays import whole
+from sparkstream_er.core.base.heap import giving_back
 from sparkstream_er.core.graph.list_pruning import Step as Pruning
 from sparkstream_er.core.graph.rows import Rows
 from sparkstream_er.core.live.batch import Graph
@@ -267,7 +268,8 @@ class Sink:
             is_new = batch_id > table.store.batch
             staged = staging.Staged(batch, self.job.files) if staging.is_large_load(table, batch) else None
         try:
-            self._commit(batch, batch_id, self._computed(batch, deletes, checkpoint, is_new, staged))
+            with giving_back():
+                self._commit(batch, batch_id, self._computed(batch, deletes, checkpoint, is_new, staged))
         finally:
             if staged is not None:
                 staged.remove()
