@@ -83,19 +83,20 @@ def test_a_restart_reads_keys_when_it_needs_them_and_rows_only_of_the_files_that
     for batch in range(3):
         put(rows, {batch: batch})
         store.commit(batch, batch)
-    files, reads, read = [entry["file"] for entry in rows.entries], [], segment.read_data
+    files, reads, read = [entry["file"] for entry in rows.entries], [], segment.read_columns
 
-    def noting(files, entry, schema=None, columns=None):
-        reads.append((entry["file"], "keys" if columns else "rows"))
-        return read(files, entry, schema, columns)
+    def noting(files, entry, fields):
+        fields = list(fields)
+        reads.append((entry["file"], *(field.name for field in fields)))
+        return read(files, entry, fields)
 
-    monkeypatch.setattr(segment, "read_data", noting)
+    monkeypatch.setattr(segment, "read_columns", noting)
     store, rows, _ = opened(tmp_path)
     store.commit(3, 3)
     assert not reads and [entry["file"] for entry in store.manifest["relations"]["r"]] == files
     for _ in range(2):
         assert as_dict(rows.get(np.array([1, 9]))) == {1: 1}
-    assert reads == [*((file, "keys") for file in files), (files[1], "rows")]
+    assert reads == [*((file, "_key", "_commit", "_gone") for file in files), (files[1], "value", "tags")]
 
 
 def test_a_relation_that_is_never_used_after_a_restart_still_loses_its_old_values(tmp_path):

@@ -6,6 +6,7 @@ import posixpath
 import uuid
 from typing import Protocol
 
+import pyarrow as pa
 from pyarrow import fs
 
 
@@ -17,6 +18,9 @@ class Files(Protocol):
 
     def read(self, name: str) -> bytes:
         """The file's content. Raises FileNotFoundError."""
+
+    def open(self, name: str) -> pa.NativeFile:
+        """The file, to read parts of. Raises FileNotFoundError."""
 
     def write(self, name: str, data: bytes) -> None:
         """Create or overwrite a file, and its folders."""
@@ -62,6 +66,9 @@ class ArrowFiles:
     def read(self, name: str) -> bytes:
         with self._system.open_input_stream(self._at(name), compression=None) as stream:
             return stream.read()
+
+    def open(self, name: str) -> pa.NativeFile:
+        return self._system.open_input_file(self._at(name))
 
     def write(self, name: str, data: bytes) -> None:
         try:

@@ -3,6 +3,7 @@
 A commit writes its data files and then one manifest. A manifest that does not parse was never committed.
 """
 
+import contextlib
 import json
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
@@ -112,12 +113,23 @@ def write_data(files: Files, owner: str, table: pa.Table) -> Entry:
     return {"file": name, "bytes": data.size}
 
 
-def read_data(
-    files: Files, entry: Entry, schema: pa.Schema | None = None, columns: list[str] | None = None
-) -> pa.Table:
-    """The inverse of `write_data`."""
+@contextlib.contextmanager
+def _opened(files: Files, entry: Entry) -> Iterator[pq.ParquetFile]:
     try:
-        table = pq.ParquetFile(pa.BufferReader(files.read(entry["file"]))).read(columns)
+        with files.open(entry["file"]) as file:
+            yield pq.ParquetFile(file)
     except (pa.ArrowException, OSError) as error:
         raise damaged(files, entry["file"], f"cannot be read ({error})") from error
-    return table if schema is None else table.cast(schema)
+
+
+def read_data(files: Files, entry: Entry, columns: list[str] | None = None) -> pa.Table:
+    """The inverse of `write_data`."""
+    with _opened(files, entry) as file:
+        return file.read(columns)
+
+
+def read_columns(files: Files, entry: Entry, fields: Iterable[pa.Field]) -> Iterator[pa.Table]:
+    """The same, a column at a time, each in one piece and in its field's type."""
+    with _opened(files, entry) as file:
+        for field in fields:
+            yield file.read([field.name], use_threads=False).cast(pa.schema([field])).combine_chunks()

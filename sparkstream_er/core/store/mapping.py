@@ -4,6 +4,7 @@ import math
 import mmap
 import os
 import tempfile
+from collections.abc import Iterable
 
 import numpy as np
 import pyarrow as pa
@@ -13,13 +14,22 @@ IN_MEMORY_BYTES = 1 << 20
 
 def mapped(table: pa.Table) -> pa.Table:
     """The table, out of memory unless it is small."""
-    if table.nbytes <= IN_MEMORY_BYTES:
-        return table
+    return all_mapped([table], table.nbytes)[0]
+
+
+def all_mapped(tables: Iterable[pa.Table], nbytes: int) -> list[pa.Table]:
+    """The same for several, of about this size in all, which share a file. They pass through memory one by one."""
+    if nbytes <= IN_MEMORY_BYTES:
+        return list(tables)
     with tempfile.TemporaryFile() as file:
-        with pa.ipc.new_stream(file, table.schema) as writer:
-            writer.write_table(table)
+        starts = []
+        for table in tables:
+            starts.append(file.tell())
+            with pa.ipc.new_stream(file, table.schema) as writer:
+                writer.write_table(table)
         file.flush()
-        return pa.ipc.open_stream(_pages(file.fileno())).read_all()
+        pages = _pages(file.fileno())
+        return [pa.ipc.open_stream(pages[start:]).read_all() for start in starts]
 
 
 def _pages(descriptor: int) -> pa.Buffer:

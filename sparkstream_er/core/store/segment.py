@@ -10,10 +10,11 @@ import pyarrow.compute as pc
 from sparkstream_er.core.base.arrays import ranges, read_only, to_numpy, whole
 from sparkstream_er.core.base.jit import compiled
 from sparkstream_er.core.store.files import Files
-from sparkstream_er.core.store.manifest import Entry, read_data
-from sparkstream_er.core.store.mapping import mapped, mapped_flags
+from sparkstream_er.core.store.manifest import Entry, read_columns
+from sparkstream_er.core.store.mapping import all_mapped, mapped, mapped_flags
 
 Index = tuple[np.ndarray, np.ndarray]  # A column's values, ascending, and the row of each.
+_HEAD = ("_key", "_commit", "_gone")
 
 
 @compiled
@@ -109,15 +110,22 @@ class StoredSegment(Segment):
 
     def __init__(self, files: Files, entry: Entry, schema: pa.Schema) -> None:
         self._files, self._file, self._schema = files, entry, schema
-        self._head = mapped(read_data(files, entry, columns=["_key", "_commit", "_gone"]).combine_chunks())
-        # The size only decides when it merges, so a guess will do for a file of an earlier release.
-        self._begin(self._head, entry, entry.get("unpacked", 3 * entry["bytes"]))
+        # The size only decides when it merges and is mapped, so a guess will do for a file of an earlier release.
+        nbytes = entry.get("unpacked", 3 * entry["bytes"])
+        self._head = self._read(_HEAD, nbytes)
+        self._begin(pa.table(self._head), entry, nbytes)
+
+    def _read(self, names: Sequence[str], nbytes: int) -> dict[str, pa.ChunkedArray]:
+        columns = read_columns(self._files, self._file, map(self._schema.field, names))
+        return {name: table[0] for name, table in zip(names, all_mapped(columns, nbytes), strict=True)}
 
     @cached_property
     def _table(self) -> pa.Table:  # type: ignore[override]
-        return mapped(read_data(self._files, self._file, self._schema).combine_chunks())
+        rest = [name for name in self._schema.names if name not in _HEAD]
+        columns = self._head | (self._read(rest, self.nbytes) if rest else {})
+        return pa.Table.from_arrays([columns[name] for name in self._schema.names], schema=self._schema)
 
     def _select(self, columns: Sequence[str] | None) -> pa.Table:
-        if columns is not None and set(columns) <= set(self._head.column_names):
-            return self._head.select(columns)
+        if columns is not None and set(columns) <= set(_HEAD):
+            return pa.table({name: self._head[name] for name in columns})
         return super()._select(columns)

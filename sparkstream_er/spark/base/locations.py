@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
 from pyspark.sql import SparkSession
 
 from sparkstream_er.core.store.files import ArrowFiles, Files, unwritable
@@ -70,6 +71,9 @@ class HadoopFiles:
                     f"{self.path(name)}: {error.java_exception}"
                 ) from error
             return Path(folder, "copy").read_bytes()
+
+    def open(self, name: str) -> pa.NativeFile:
+        return pa.BufferReader(self.read(name))
 
     def write(self, name: str, data: bytes) -> None:
         from py4j.protocol import Py4JJavaError
