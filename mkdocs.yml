@@ -58,6 +58,7 @@ nav:
       - Streams and tables:
           - streaming.md
           - live-tables.md
+          - large-windows.md
           - publishing.md
           - look-up.md
           - changing-settings.md
