@@ -26,33 +26,36 @@ def lose(count):
         time.sleep(0.2)
 
 
-def pairs(data):
+def pairs(data, **options):
     blocks = er.create_blocks(profiles_of(data))
-    return er.to_pairs(er.incremental_metablocking(blocks, weight="overlap", top_n=None, shards=2))
+    return er.to_pairs(er.incremental_metablocking(blocks, weight="overlap", top_n=None, shards=2, **options))
 
 
 def listed(rows):
     return sorted(map(list, rows.select("left_source", "left_id", "right_source", "right_id").collect()))
 
 
-load = [naive.Event("ab"[n % 2], str(n), f"make{n // 2} model{n // 2}", 1) for n in range(200)]
+# Too many records for the state of a table with segments, so they go to files.
+load = [naive.Event("ab"[n % 2], str(n), f"make{n // 2} model{n // 2}", 1) for n in range(1200)]
 later = [[naive.Event("a", f"new{n}", f"make{n} model{n}", 2)] for n in range(5)]
 later[2].append(naive.Event("b", "1", None, 3, deleted=True))
 roles = dict(id="id", source="src", attributes="text")
 entities = er.resolve(frame(spark, load), matcher=0.5, shards=2, **roles)
 seen = {"before": job.groups(entities.collect())}
 
-feed, table = Feed(spark, Path("in").resolve()), Path("table").resolve()
-query = pairs(feed.stream()).start(table)
+feed, tables = Feed(spark, Path("in").resolve()), {name: Path(name).resolve() for name in ("live", "sealed")}
+queries = [pairs(feed.stream(), segments=name == "sealed").start(path) for name, path in tables.items()]
 feed.send(load, *later[:3])
-query.processAllAvailable()
+for query in queries:
+    query.processAllAvailable()
 lose(2)
 feed.send(*later[3:])
-query.processAllAvailable()
-query.stop()
+for query in queries:
+    query.processAllAvailable()
+    query.stop()
 
 seen["after"] = job.groups(entities.collect())
-seen["live"] = listed(er.read_table(spark, table))
+seen |= {name: listed(er.read_table(spark, path)) for name, path in tables.items()}
 seen["static"] = listed(pairs(frame(spark, sum(later, load))))
 Path("result.json").write_text(json.dumps(seen))
 spark.stop()

@@ -32,6 +32,7 @@ def test_speculation_and_lost_executors_change_nothing(tmp_path):
         arguments = [Path(__file__).with_name("losing.py")]
         log = submit(tmp_path, cluster.url, arguments, conf, PYTHONPATH=path).finish()
     seen = workload.result(tmp_path)
-    assert seen["after"] == seen["before"] and len(seen["before"]) == 100
-    assert seen["live"] == seen["static"] and len(seen["live"]) == 103
+    assert seen["after"] == seen["before"] and len(seen["before"]) == 600
+    assert seen["live"] == seen["sealed"] == seen["static"] and len(seen["live"]) == 603
+    assert list(tmp_path.glob("sealed/checkpoint/segments/*/shared/*"))
     assert re.search(r"Starting task \d+\.1 ", log.partition("Starting new streaming query")[2])

@@ -2,20 +2,29 @@
 
 import contextlib
 import os
+import shutil
 import sys
+from functools import partial
 from pathlib import Path
 
+import naive
 import psutil
 import pytest
 import workload
+from driving import NOW, profiles, settings_for
 from feeding import Feed
 from naive import Event
 from processes import HOST, Process, free_ports, wait_for
 from pyarrow import fs
+from sealing import Sealing, in_order
 from servers import QUICK, jars, submit
 
 import sparkstream_er as er
+from sparkstream_er.core.blocking.keys import Recipe, from_profiles
+from sparkstream_er.core.segments import resident, shelf
+from sparkstream_er.core.segments.turn import Moment, take_turn
 from sparkstream_er.spark.publishing.target import Position
+from sparkstream_er.spark.shards.segment_folders import folder_of
 
 pytestmark = pytest.mark.cluster
 KEY, REGION = "dummy", "us-east-1"
@@ -117,3 +126,28 @@ def test_a_delta_target_and_source_in_a_bucket(endpoint, spark):
     ours.update(spark.sql("SELECT 1L id, true gone"), Position(1, 1))
     rows = er.read_delta(spark, "s3://lake/their", stream=False, options=options).collect()
     assert sorted(row.id for row in rows) == [0, 2]
+
+
+def test_segments_in_a_bucket_give_the_rows_and_the_files_of_local_ones(endpoint, tmp_path, monkeypatch):
+    s3 = fs.S3FileSystem(
+        access_key=KEY, secret_key=KEY, region=REGION, endpoint_override=endpoint, allow_bucket_creation=True
+    )
+    s3.create_dir("state")
+    for name, value in dict(ENDPOINT_URL=endpoint, ACCESS_KEY_ID=KEY, SECRET_ACCESS_KEY=KEY).items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+    monkeypatch.setenv("SPARK_LOCAL_DIRS", str(tmp_path / "executor"))
+    monkeypatch.setattr(shelf, "IN_STATE_BYTES", 0)
+    local, states = Sealing(settings_for(shards=2, segments=True), tmp_path), [None, None]
+    moment, in_bucket = Moment(NOW, "", "stream"), partial(folder_of, "s3a://state/segments")
+    for part in naive.batches(1, naive.feed(1, 120, changes=True), 5, 5):
+        batch = from_profiles(profiles(part), Recipe())
+        for number, expected in enumerate(local.send(batch)):
+            turn = take_turn(local.shards[number], states[number], batch, moment, in_bucket)
+            assert in_order(turn.updated) == in_order(expected.updated)
+            states[number] = turn.state
+        resident.unmap(lambda _: True)
+        shutil.rmtree(tmp_path / "executor")
+    stored = s3.get_file_info(fs.FileSelector("state", recursive=True))
+    assert sorted(entry.path for entry in stored if entry.is_file) == sorted(
+        f"state/{path.relative_to(tmp_path)}" for path in local.files()
+    )
