@@ -84,6 +84,19 @@ def test_sources_with_columns_of_their_own(spark, monkeypatch, by_column):
     assert short == long and len(short) > 50
 
 
+def test_a_session_that_writes_nulls_is_left_to_spark(spark, monkeypatch):
+    profiles = er.create_profiles(spark.createDataFrame([(1, " ")], "id int, v string"), id="id")
+    monkeypatch.setattr(live_fusion, "fused_plainly", lambda *_: pytest.fail("it would leave v out"))
+    spark.conf.set("spark.sql.jsonGenerator.ignoreNullFields", "false")
+    try:
+        fuser = live_fusion.fuse_step(profiles, None, None).fuser
+        row = {"entity_id": "e", "source": "records", "id": "1", "event_time": 0, "record": '{"v":" "}'}
+        fuse = fuser(SimpleNamespace(settings=settings_of(profiles), session=lambda: spark))
+        assert '"v":null' in fuse(pa.Table.from_pylist([row]))["record"][0].as_py()
+    finally:
+        spark.conf.unset("spark.sql.jsonGenerator.ignoreNullFields")
+
+
 def fused(kind, record, id="1"):
     members = pa.table(
         {"entity_id": ["e"], "source": ["s"], "id": [id], "record": pa.array([record], "string")}
@@ -102,7 +115,15 @@ def fused(kind, record, id="1"):
         ("double", "-0.0"),
         ("double", '"NaN"'),
         ("double", "1"),
+        ("double", "1.50"),
+        ("double", "0.0001"),
+        ("double", "12345678.25"),
         ("date", '"+10000-01-01"'),
+        ("date", '"0000-00-00"'),
+        ("date", '"2023-02-29"'),
+        ("timestamp", '"2024-02-30T00:00:00.000000Z"'),
+        ("timestamp", '"2024-01-01T24:00:00.000000Z"'),
+        ("timestamp_ntz", '"2024-01-01T23:59:60.000000"'),
     ],
 )
 def test_a_value_that_spark_would_spell_otherwise_is_left_to_it(kind, value):

@@ -19,8 +19,9 @@ _TEXT = r'"(?:[^"\\\x00-\x1f]|\\.)*"'
 _SCALAR = rf"{_TEXT}|[-+.\w]+"
 _DAY = r"\d{4}-\d\d-\d\d"
 _TIME = rf"{_DAY}T\d\d:\d\d:\d\d\.\d{{6}}"
-# Zero has no sign here: Spark's versions disagree on whether the two zeros are one value.
-_FRACTION = r"(?:0\.0|-?0\.\d*[1-9]\d*|-?[1-9]\d*\.\d+(?:E-?\d+)?)"
+_PLACES = r"(?:0|\d*[1-9])"
+# As Java spells it, and not as a decimal is. Zero has no sign: Spark's versions disagree on whether there are two.
+_FRACTION = rf"0\.0|-?(?:0\.0?0?[1-9](?:\d*[1-9])?|[1-9]\d{{0,6}}\.{_PLACES}|[1-9]\.{_PLACES}E-?\d+)"
 # By Spark's name for a type: how its values are spelt, and a type in which they sort as they do there.
 KINDS: dict[str, tuple[str, pa.DataType]] = {
     "string": (_TEXT, pa.string()),
@@ -31,9 +32,9 @@ KINDS: dict[str, tuple[str, pa.DataType]] = {
     "bigint": (r"-?\d+", pa.int64()),
     "float": (_FRACTION, pa.float32()),
     "double": (_FRACTION, pa.float64()),
-    "date": (f'"{_DAY}"', pa.string()),
-    "timestamp": (f'"{_TIME}Z"', pa.string()),
-    "timestamp_ntz": (f'"{_TIME}"', pa.string()),
+    "date": (f'"{_DAY}"', pa.date32()),
+    "timestamp": (f'"{_TIME}Z"', pa.timestamp("us", "UTC")),
+    "timestamp_ntz": (f'"{_TIME}"', pa.timestamp("us")),
 }
 _APART = "\x01"  # JSON has no bare control character.
 
@@ -100,7 +101,8 @@ def _distinct(kind: str, tokens: pa.Array, entity: np.ndarray) -> tuple[pa.Array
         return None
     text = pc.binary_join(pa.ListArray.from_arrays([0, len(tokens)], tokens), ",")[0].as_py()
     try:
-        values = pa.array(json.loads(f"[{text}]"), sorted_as)
+        read_as = pa.string() if pa.types.is_temporal(sorted_as) else sorted_as
+        values = pa.array(json.loads(f"[{text}]"), read_as).cast(sorted_as)
     except (ValueError, OverflowError):  # It was written when the column had a wider type.
         return None
     rank = to_numpy(pc.rank(values, tiebreaker="dense"))

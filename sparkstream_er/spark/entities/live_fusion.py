@@ -42,7 +42,9 @@ def fuse_step(profiles: DataFrame, rules: Options, columns: Options) -> Fuse:
     described = rules and {
         name: rule if isinstance(rule, str | list | tuple) else "own" for name, rule in rules.items()
     }
-    fuser = partial(_fuser, rules, columns, schema.names)
+    # The driver leaves an empty column out, as Spark does unless the session says otherwise.
+    omits_nulls = profiles.sparkSession.conf.get("spark.sql.jsonGenerator.ignoreNullFields", None) or "true"
+    fuser = partial(_fuser, rules, columns, schema.names, omits_nulls.strip().lower() == "true")
     return Fuse(fuser, {"rules": described, "columns": columns}, schema.jsonValue(), _digest(rules or {}))
 
 
@@ -74,10 +76,10 @@ def _plain_columns(settings: FrameSettings, rules: Options, columns: Options) ->
     return found
 
 
-def _fuser(rules: Options, columns: Options, names: list[str], place: Place) -> Fuser:
+def _fuser(rules: Options, columns: Options, names: list[str], omits_nulls: bool, place: Place) -> Fuser:
     plan = fusion_plan(place.settings, rules, columns)
     packed = [F.col("entity_id"), as_record([column(name) for name in names]).alias("record")]
-    plain = _plain_columns(place.settings, rules, columns)
+    plain = _plain_columns(place.settings, rules, columns) if omits_nulls else None
 
     def fuse(members: pa.Table) -> pa.Table:
         is_small = members.nbytes <= DRIVER_BYTES
