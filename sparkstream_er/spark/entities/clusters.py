@@ -28,7 +28,15 @@ from sparkstream_er.spark.base.components import map_partitions, whole_component
 from sparkstream_er.spark.base.materializing import materialized
 from sparkstream_er.spark.base.metadata import require_columns, require_static, settings_of, with_settings
 from sparkstream_er.spark.entities.constraints import ledger_of, ties, warn_of_unknown
-from sparkstream_er.spark.graph.pairs import are_among, as_pairs, broadcast_if_few, ends_of, paired_within
+from sparkstream_er.spark.graph.pairs import (
+    are_among,
+    are_few,
+    as_pairs,
+    broadcast_if,
+    ends_of,
+    name_bytes,
+    paired_within,
+)
 from sparkstream_er.spark.live.table import LiveTable, is_live, live_step, settings_in
 from sparkstream_er.spark.pruning.to_pairs import to_pairs
 from sparkstream_er.spark.records.profiles import require_profiles
@@ -94,20 +102,23 @@ def cluster(
     if decided or _has_groups(profiles) or not are_among(pairs, profiles):
         edges = _within_groups(edges, records.drop(*values))
     edges = edges.transform(materialized, eager=False)
-    count, within = edges.agg(F.count("*"), paired_within(~F.isnan("weight"))).collect()[0]
+    count, nbytes, within = edges.agg(
+        F.count("*"), name_bytes(), paired_within(~F.isnan("weight"))
+    ).collect()[0]
+    few = are_few(edges, count, nbytes)
     progress.step("Grouping the matches into entities")
     warn_of_unknown(ledger, records)
 
     columns = [F.col(name) for name in PAIR_COLUMNS]
     if values:
         # A record's values travel as a link to itself, which keeps them with its component.
-        linked = records.join(broadcast_if_few(ends_of(edges), count), _RECORD, "left_semi")
+        linked = records.join(broadcast_if(few, ends_of(edges)), _RECORD, "left_semi")
         linked = linked.select(*_RECORD, *_RECORD, *_VALUES)
         edges = edges.unionByName(linked.toDF(*PAIR_COLUMNS, *_VALUES), allowMissingColumns=True)
     kernel = partial(_first_members, method, advice, settings.who_repeats(lambda: within), rules, decided)
     schema = ", ".join(f"{name} string" for name in _RECORD + _FIRST)
     parts = whole_components(edges, count, columns[:2], columns[2:], _COST_WITH_VALUES if values else 1)
-    linked = broadcast_if_few(map_partitions(parts, kernel, schema), count)
+    linked = broadcast_if(few, map_partitions(parts, kernel, schema))
     members = records.join(linked, _RECORD, "left").select(
         *_RECORD, *(F.coalesce(first, own).alias(first) for first, own in zip(_FIRST, _RECORD, strict=True))
     )

@@ -15,7 +15,7 @@ from sparkstream_er.core.matching import sampling
 from sparkstream_er.core.model import survey
 from sparkstream_er.spark.base.arrow import collect_arrow, from_arrow, struct_of
 from sparkstream_er.spark.base.materializing import materialized
-from sparkstream_er.spark.graph.pairs import as_pairs, broadcast_if_few, ends_of
+from sparkstream_er.spark.graph.pairs import are_few, as_pairs, broadcast_if, ends_of
 from sparkstream_er.spark.matching.scoring import between, row_numbers
 
 MOST_LABELS = 1_000_000
@@ -99,9 +99,8 @@ def _numbered(records: pa.Table, edges: DataFrame) -> tuple[np.ndarray, np.ndarr
 def collect_sample(edges: DataFrame, count: int, records: DataFrame) -> sampling.Sample:
     """The sample that `core.matching.sampling` describes. Both frames are read several times."""
     if count <= sampling.SAMPLE_PAIRS:
-        table = _collect_records(
-            records, broadcast_if_few(ends_of(edges), count), sampling.SAMPLE_RECORDS + 1
-        )
+        ends = broadcast_if(are_few(edges, count), ends_of(edges))
+        table = _collect_records(records, ends, sampling.SAMPLE_RECORDS + 1)
         if len(table) <= sampling.SAMPLE_RECORDS:
             return sampling.draw(table, *_numbered(table, edges))
 

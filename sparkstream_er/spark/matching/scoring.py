@@ -17,7 +17,7 @@ from sparkstream_er.core.matching.scorer import Scorer
 from sparkstream_er.spark.base.arrow import collect_arrow, from_arrow, struct_of
 from sparkstream_er.spark.base.components import map_partitions
 from sparkstream_er.spark.base.metadata import settings_of
-from sparkstream_er.spark.graph.pairs import broadcast_if_few
+from sparkstream_er.spark.graph.pairs import are_few, broadcast_if
 
 PAIRS_A_TASK = 200_000
 MOST_ATTRIBUTES = 2_000
@@ -57,7 +57,7 @@ def in_buckets(
     ).distinct()
     # A record travels as a row with no right end.
     values = records.select(*_RECORD, "attributes").toDF("left_source", "left_id", "attributes")
-    needed = values.join(broadcast_if_few(ends, count), ["left_source", "left_id"])
+    needed = values.join(broadcast_if(are_few(edges, count), ends), ["left_source", "left_id"])
     rows = edges.withColumn("is_pair", F.lit(True)).unionByName(needed, allowMissingColumns=True)
     # With spare partitions, few buckets have to share one.
     return map_partitions(rows.repartition(2 * buckets - 1, "bucket"), partial(_score_bucket, kernel), SCHEMA)
