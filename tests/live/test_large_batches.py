@@ -142,6 +142,19 @@ def test_a_screen_that_passes_most_pairs_is_given_up(tmp_path, monkeypatch):
     assert len(marked) == 1
 
 
+@pytest.mark.filterwarnings("ignore:The records are not erased yet")
+def test_the_marks_of_an_erased_record_are_wiped(tmp_path, monkeypatch):
+    monkeypatch.setattr(live_screening, "LEAST_PAIRS", 1)
+    monkeypatch.setattr(constants, "FINAL_MODEL_RECORDS", 50)
+    events, live = events_of(0)[:60], driven(tmp_path, STEPS[:1])
+    live.send(events)
+    rows = live.table.stages[0]._screen._marks._rows
+    marked = rows.any(axis=1).sum()
+    er.open_table(tmp_path).erase([(one.source, one.id) for one in events[:5]], wait=0)
+    live.serve()
+    assert rows.any(axis=1).sum() == marked - 5
+
+
 def by_ids(records, left, right):
     ids = np.array(records["id"].to_pylist(), int)
     return (ids[left] + ids[right]) % 100 / 190
