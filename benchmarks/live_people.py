@@ -75,7 +75,7 @@ def run(spark: SparkSession, folder: Path, records: int, batches: int) -> None:
     sender = zipf.Sender(folder / "in", lambda *span: people.records(*span).drop_columns("person"))
     begun, query = time.perf_counter(), table.start(folder / "table")
     query.processAllAvailable()
-    sender.sent, sender.seen = records // 4, 0
+    sender.sent = records // 4
     print(f"{sender.sent:,} records of history: {time.perf_counter() - begun:.0f} s", flush=True)
 
     size, large = min(LARGE, records // 4), []

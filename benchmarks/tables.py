@@ -68,7 +68,6 @@ def _load_then_batches(table: er.LiveTable, sender: zipf.Sender, path: Path, bat
     queries = []
     with PeakMemory() as memory:
         load = zipf.seconds(lambda: queries.append(table.start(path)) or queries[0].processAllAvailable())
-        sender.seen = queries[0].lastProgress["batchId"] - 1
         seconds = [sender.send(queries[0], BATCH)["seconds"] for _ in range(batches)]
     queries[0].stop()
     print(f"load {load:.0f} s; then {median(seconds):.1f} s a batch; {memory}", flush=True)

@@ -176,7 +176,7 @@ class Sender:
     """Feeds a running query one increment at a time."""
 
     def __init__(self, folder: Path, make: Callable[[int, int], pa.Table] = records) -> None:
-        self.folder, self.make, self.sent, self.seen = folder, make, 0, -1
+        self.folder, self.make, self.sent = folder, make, 0
 
     def resume(self) -> None:
         """Go on after the records that the folder has."""
@@ -188,13 +188,13 @@ class Sender:
         `idle_seconds` is for the batch without data that Spark may run next. It does so only while no input
         waits, and after the increment's results are out.
         """
-        self.seen = max([self.seen, *(report["batchId"] for report in _recent(query))])
+        seen = max((report["batchId"] for report in _recent(query)), default=-1)
         write(self.make(self.sent, count), self.folder, f"{self.sent:012}")
         self.sent += count
         reports: list[dict] = []
         while not any(report["numInputRows"] for report in reports):
             query.processAllAvailable()
-            reports = [report for report in _recent(query) if report["batchId"] > self.seen]
+            reports = [report for report in _recent(query) if report["batchId"] > seen]
         batch = next(report for report in reports if report["numInputRows"])
         total = sum(report["durationMs"]["triggerExecution"] for report in reports) / 1000
         taken = batch["durationMs"]["triggerExecution"] / 1000
