@@ -79,7 +79,7 @@ class _EntityStage:
         self._claimed = store.relation("claimed", {})
         self._successors = open_successors(store)
         self._constraints = LiveConstraints(place, rules)
-        self._doubt = doubts.Doubt()
+        self._doubt, self._tasks = doubts.Doubt(), place.tasks
 
     def seed(self, previous: pa.Table) -> None:
         """Note `entity_id, source, id` rows. A record claims its old id when it first arrives."""
@@ -103,6 +103,7 @@ class _EntityStage:
             repeating,
             lambda: self._compared(numbered),
             self._constraints.among(keys),
+            self._tasks,
         )
         self._doubt.say(doubts.too_large(int(np.bincount(first, minlength=1).max()), len(self._records)))
 
