@@ -132,14 +132,16 @@ def test_screening_spares_comparisons_and_changes_nothing(tmp_path, monkeypatch,
     assert counts[1] < counts[0] * 0.7 and len(marked) > 2
 
 
-def test_a_screen_that_passes_most_pairs_is_given_up(tmp_path, monkeypatch):
+@pytest.mark.parametrize(("most_passed", "markings"), [(0.01, 1), (0.99, 2)])
+def test_a_screen_that_passes_most_pairs_is_given_up(tmp_path, monkeypatch, most_passed, markings):
+    monkeypatch.setattr(live_screening, "MOST_PASSED", most_passed)
     monkeypatch.setattr(live_screening, "LEAST_PAIRS", 1)
     monkeypatch.setattr(constants, "FINAL_MODEL_RECORDS", 50)
     events, live, marks, marked = events_of(0), driven(tmp_path, STEPS[:1]), Ceiling.marks, []
     monkeypatch.setattr(Ceiling, "marks", lambda self, rows: marked.append(len(rows)) or marks(self, rows))
     live.send(events[:60])
     live.send(events[60:70])
-    assert len(marked) == 1
+    assert len(marked) == markings
 
 
 @pytest.mark.filterwarnings("ignore:The records are not erased yet")
