@@ -68,7 +68,7 @@ def resolve(
     reference: str | Sequence[str] = (),
     shards: int | None = None,
     shards_per_group: int | None = None,
-    segments: bool | str | os.PathLike[str] = False,
+    segments: bool = False,
     matcher: Any = None,
     method: str = "average",
     previous: DataFrame | None = None,
@@ -132,7 +132,7 @@ def resolve(
         shards: The number of parallel tasks.
         shards_per_group: For a stream with `within`: how many of the shards hold each group. By default, all.
         segments: For a stream with millions of records in its window: True keeps the window in files in the table's
-            checkpoint, which the shards share. Or name another folder that every executor can reach.
+            checkpoint, which the shards share. The result is the same.
 
     Args: Matching (match)
         matcher: By default, a matcher is learned from the data. `match` lists the other choices.
@@ -158,6 +158,7 @@ def resolve(
             replaces the result, and takes over its entity ids and the decisions that were made on it.
     """
     options.flag("values", values)
+    options.flag("segments", segments)
     options.choice("method", method, METHODS)
     judge = judge_of(matcher)  # Refuses a bad one before any job.
     checked_threshold(threshold, judge)

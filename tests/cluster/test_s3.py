@@ -138,16 +138,19 @@ def test_segments_in_a_bucket_give_the_rows_and_the_files_of_local_ones(endpoint
     monkeypatch.setenv("SPARK_LOCAL_DIRS", str(tmp_path / "executor"))
     monkeypatch.setattr(shelf, "IN_STATE_BYTES", 0)
     local, states = Sealing(settings_for(shards=2, segments=True), tmp_path), [None, None]
-    moment, in_bucket = Moment(NOW, "", "stream"), partial(folder_of, "s3a://state/segments")
+    moment, in_bucket = Moment(NOW, "", "stream"), partial(folder_of, "s3a://state/é #%41?/segments")
+    (abandoned := tmp_path / "executor/sparkstream_er-segments/stopped").mkdir(parents=True)
+    os.utime(abandoned, (0, 0))
     for part in naive.batches(1, naive.feed(1, 120, changes=True), 5, 5):
         batch = from_profiles(profiles(part), Recipe())
         for number, expected in enumerate(local.send(batch)):
             turn = take_turn(local.shards[number], states[number], batch, moment, in_bucket)
             assert in_order(turn.updated) == in_order(expected.updated)
             states[number] = turn.state
+        assert not abandoned.exists()
         resident.unmap(lambda _: True)
         shutil.rmtree(tmp_path / "executor")
     stored = s3.get_file_info(fs.FileSelector("state", recursive=True))
     assert sorted(entry.path for entry in stored if entry.is_file) == sorted(
-        f"state/{path.relative_to(tmp_path)}" for path in local.files()
+        f"state/é #%41?/{path.relative_to(tmp_path)}" for path in local.files()
     )

@@ -17,7 +17,7 @@ from tables import WNP, Driven, groups_of
 import sparkstream_er as er
 from sparkstream_er.core.base import constants
 from sparkstream_er.core.base.repeating import Repeating
-from sparkstream_er.core.entities import live_values
+from sparkstream_er.core.entities import dividing, live_values
 from sparkstream_er.core.entities.live_clusters import Cluster
 from sparkstream_er.core.entities.live_values import Fuse, Values
 from sparkstream_er.core.graph import rows as graph_rows
@@ -70,7 +70,7 @@ def contents(live):
 
 
 @pytest.mark.parametrize("has_tasks", [True, False])
-def test_scoring_in_parts_changes_nothing(tmp_path, monkeypatch, has_tasks):
+def test_scoring_and_clustering_in_parts_changes_nothing(tmp_path, monkeypatch, has_tasks):
     monkeypatch.setattr(constants, "FINAL_MODEL_RECORDS", 50)
     events, sizes = events_of(0), []
     short, long = driven(tmp_path / "short"), driven(tmp_path / "long")
@@ -88,6 +88,8 @@ def test_scoring_in_parts_changes_nothing(tmp_path, monkeypatch, has_tasks):
             DRIVER_PAIRS=9, PAIRS_A_TASK=400, PAIRS_AT_ONCE=400, BYTES_A_TASK=4500
         ).items():
             monkeypatch.setattr(live_scoring, name, value)
+        monkeypatch.setattr(dividing, "DRIVER_LINKS", 0)
+        monkeypatch.setattr(dividing, "LINKS_A_TASK", 10)
     assert contents(long) == contents(short) and len(short.read("pairs")) > 50
     assert not has_tasks or (len(sizes) > 4 and max(sizes) < 4500)
 
@@ -224,6 +226,8 @@ def test_spark_stages_a_load_scores_it_in_tasks_and_replays_it(spark, tmp_path, 
     monkeypatch.setattr(staging, "PROFILES_A_FILE", 30)
     monkeypatch.setattr(live_scoring, "DRIVER_PAIRS", 0)
     monkeypatch.setattr(live_scoring, "PAIRS_A_TASK", 200)
+    monkeypatch.setattr(dividing, "DRIVER_LINKS", 0)
+    monkeypatch.setattr(dividing, "LINKS_A_TASK", 10)
     monkeypatch.setattr(live_screening, "LEAST_PAIRS", 1)
     monkeypatch.setattr(live_screening, "RECORDS_AT_ONCE", 40)
     path = tmp_path / "long"

@@ -1,5 +1,6 @@
 """What a window of segments leaves in its folder and its state, and what it makes of files that have changed."""
 
+import io
 import random
 import shutil
 import struct
@@ -97,6 +98,32 @@ def test_a_batch_that_forgets_leaves_no_key_of_any_version(tmp_path, monkeypatch
     assert {row["id"] for turn in turns for row, _ in in_order(turn.updated)} == {"y", "119"}
 
 
+def test_no_flipped_bit_goes_unnoticed():
+    data = mapped.encode({"some": np.arange(3, dtype=np.int8), "none": np.arange(0), "more": np.ones(2)})
+    mapped.check(io.BytesIO(data), "The file")
+    for bit in range(8 * len(data)):
+        spoilt = bytearray(data)
+        spoilt[bit // 8] ^= 1 << bit % 8
+        with pytest.raises(ValueError, match="The file"):
+            mapped.check(io.BytesIO(spoilt), "The file")
+
+
+@pytest.mark.usefixtures("small")
+def test_a_worker_replaces_a_damaged_copy_spares_a_download_and_lets_go_of_a_removed_stream(tmp_path):
+    old, stream = (Sealing(settings_for(segments=True), tmp_path / name, remote=True) for name in "ab")
+    for one in (old, stream):
+        one.send(batch_of(pairs(0, 40)))
+        one.send(batch_of(pairs(40, 2)))
+    shutil.rmtree(old.folder)
+    copy = max((stream.folder / "copies/0/shared").iterdir(), key=lambda file: file.stat().st_size)
+    resident.unmap(lambda path: path == str(copy))
+    copy.write_bytes(b"damaged")
+    (download := copy.with_suffix(".unfinished")).touch()
+    (turn,) = stream.send(batch_of(pairs(42, 2)))
+    assert turn.window.size == 44 and download.exists()
+    assert not any(path.startswith(f"{old.folder}/") for path in resident._MAPS)
+
+
 @pytest.mark.usefixtures("small")
 @pytest.mark.parametrize(
     ("spoil", "message"),
@@ -104,6 +131,7 @@ def test_a_batch_that_forgets_leaves_no_key_of_any_version(tmp_path, monkeypatch
         (lambda data: None, "is not there"),
         (lambda data: b"", "is damaged"),
         (lambda data: data[:-8], "is damaged"),
+        (lambda data: data[:-200] + bytes(200), "is damaged"),
         (lambda data: data[:4] + struct.pack("<H", 99) + data[6:], "Upgrade sparkstream_er"),
     ],
 )

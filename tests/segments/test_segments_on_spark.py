@@ -42,6 +42,10 @@ def test_bad_options_are_refused_before_any_job(spark, tmp_path):
             graph_of(stream, segments=bad)
     with pytest.raises(ValueError, match="leave segments unset"):
         graph_of(stream, segments=tmp_path, weight="js")
+    with pytest.raises(ValueError, match="Pass segments=True"):
+        er.to_pairs(er.wnp_prune(graph_of(stream, segments=tmp_path)))
+    with pytest.raises(TypeError, match="segments='false'"):
+        er.resolve(stream, segments="false", **OPTIONS)
 
 
 @pytest.mark.slow
@@ -57,12 +61,14 @@ def test_append_mode_gives_final_rows_and_a_lost_folder_or_a_changed_option_is_n
     assert len(list(folder.iterdir())) == 2
     feed.send([Event("a", "more", "word1", 1001)])
     for segments, message in (
-        (False, "segments was True and is now not set"),
-        (True, "is for a live table"),
+        (False, "segments was .a folder. and is now not set"),
+        (True, "segments was .a folder. and is now True"),
         (tmp_path / "empty", "which is not there"),
     ):
         with pytest.raises(StreamingQueryException, match=message):
             drain(graph_of(feed.stream(), segments=segments), checkpoint)
+    with pytest.raises(StreamingQueryException, match="is for a live table"):
+        drain(graph_of(feed.stream(), segments=True), tmp_path / "a third")
     assert "more" in {row.id for row in drain(graph_of(feed.stream(), segments=folder), checkpoint)[0]}
 
 

@@ -10,6 +10,8 @@ from sparkstream_er.core.blocking.settings import Blocking
 
 _UNSET = {"match's threshold": "the default", "top_n": "unlimited", "max_block_size": "unlimited"}
 
+IN_A_FOLDER = "a folder"
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -29,8 +31,8 @@ class Settings:
     prune: str | None = None
     # How many shards hold the keys and share the lists of each group of `within`. None is all of them.
     shards_per_group: int | None = None
-    # Whether the window is kept in sealed files beside the checkpoint.
-    segments: bool = False
+    # Whether the window is kept in sealed files: True in a live table's checkpoint, or else IN_A_FOLDER.
+    segments: bool | str = False
 
     def needs_comparisons(self) -> bool:
         """Whether each block's number of comparisons matters. Counting them costs a pass over the window."""

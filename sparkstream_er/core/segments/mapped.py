@@ -2,8 +2,10 @@
 
 import json
 import struct
-from collections.abc import Mapping
-from typing import Any
+import zlib
+from collections.abc import Iterable, Mapping
+from functools import partial, reduce
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -12,8 +14,9 @@ from sparkstream_er.core.base.codec import check_version
 Arrays = Mapping[str, np.ndarray]
 
 MAGIC, VERSION = b"SSEG", 1
-_HEAD = struct.Struct("<4sHIQ")  # Magic, version, length of the JSON, length of the arrays.
-_ALIGNMENT = 8
+_HEAD = struct.Struct("<4sHII")  # Magic, version, CRC-32 of all that follows it, length of the JSON.
+_UNCHECKED, _ALIGNMENT = 10, 8
+REMEDY = "Restore it from a backup. Or start a live table with revise='reload', and any other query afresh."
 
 
 def size_of(arrays: Arrays) -> int:
@@ -32,18 +35,30 @@ def encode(arrays: Arrays) -> bytes:
         size += array.nbytes + padding
     text = json.dumps(layout).encode()
     text += b" " * (-(_HEAD.size + len(text)) % _ALIGNMENT)
-    return b"".join([_HEAD.pack(MAGIC, VERSION, len(text), size), text, *parts])
+    crc = _crc([struct.pack("<I", len(text)), text, *parts])
+    return b"".join([_HEAD.pack(MAGIC, VERSION, crc, len(text)), text, *parts])
 
 
-def view(data: Any, what: str) -> Arrays:
+def _crc(parts: Iterable[Any]) -> int:
+    return reduce(lambda crc, part: zlib.crc32(part, crc), parts, 0)
+
+
+def check(file: BinaryIO, what: str) -> None:
+    """Raise unless the file is as it was written. The kernels trust its offsets."""
+    head = file.read(_HEAD.size)
+    if len(head) == _HEAD.size and head.startswith(MAGIC):
+        _, version, crc, _ = _HEAD.unpack(head)
+        check_version(version, VERSION, what)
+        file.seek(_UNCHECKED)
+        if version and crc == _crc(iter(partial(file.read, 1 << 20), b"")):
+            return
+    raise ValueError(f"{what} is damaged. {REMEDY}")
+
+
+def view(data: Any) -> Arrays:
     """The arrays in a buffer, read-only and not copied."""
     data = memoryview(data).toreadonly()
-    magic, version, length, size = _HEAD.unpack_from(data) if len(data) >= _HEAD.size else (b"", 0, 0, 0)
-    start = _HEAD.size + length
-    if magic == MAGIC:
-        check_version(version, VERSION, what)
-    if magic != MAGIC or len(data) != start + size:
-        raise ValueError(f"{what} is damaged. Restore it from a backup, or start afresh at a new path.")
+    start = _HEAD.size + _HEAD.unpack_from(data)[-1]
     layout = json.loads(bytes(data[_HEAD.size : start]))
     return {name: np.frombuffer(data, dtype, count, start + place) for name, dtype, count, place in layout}
 

@@ -27,9 +27,11 @@ _MAPS: dict[str, tuple[pa.Buffer, Arrays]] = {}
 def arrays_in(path: str, what: str) -> Arrays:
     """The arrays of a local file."""
     if path not in _MAPS:
+        with open(path, "rb") as unmapped:
+            mapped.check(unmapped, what)
         with pa.memory_map(path) as file:
             data = file.read_buffer()
-        _MAPS[path] = data, mapped.view(data, what)
+        _MAPS[path] = data, mapped.view(data)
         if _USAGE.exists() and sum(data.size for data, _ in _MAPS.values()) > RESIDENT_BYTES:
             _watch()
     return _MAPS[path][1]

@@ -6,6 +6,7 @@ in a later batch. So no shard ever waits for another.
 
 import contextlib
 import json
+import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -33,14 +34,14 @@ class Folder:
         path, what = self._local(name), f"The segment {self.files.path(name)}"
         try:
             if self.copies is not None:
-                with contextlib.suppress(FileNotFoundError):
+                with contextlib.suppress(FileNotFoundError, ValueError):
                     return resident.arrays_in(path, what)
                 self.copies.replace(name, self.files.read(name))
             return resident.arrays_in(path, what)
         except FileNotFoundError as error:
             raise FileNotFoundError(
                 f"The checkpoint needs the segment {self.files.path(name)}, which is not there. Every executor "
-                "must reach the same folder, and it must be kept, moved and restored with the checkpoint."
+                f"must reach the same folder, which belongs to this checkpoint alone. {mapped.REMEDY}"
             ) from error
 
     def remove(self, folder: str, before: int, kept: set[str]) -> None:
@@ -55,13 +56,19 @@ class Folder:
         if self.copies is not None:
             _remove(self.copies, folder, before, kept)
 
+    def forget_other_streams(self) -> None:
+        """A map would keep a removed file on the disk for as long as this worker lives."""
+        inside = self._local("") + "/"
+        resident.unmap(lambda path: not path.startswith(inside) and not os.path.exists(path))
+
     def _local(self, name: str) -> str:
         return "/" + (self.copies or self.files).path(name).removeprefix("file:").lstrip("/")
 
 
 def _remove(files: ArrowFiles, folder: str, before: int, kept: set[str]) -> None:
     for name in (f"{folder}/{name}" for name in files.sizes(folder)):
-        if name not in kept and batch_of(name) < before:
+        # A kept name with an ending is another shard's download.
+        if name.partition(".")[0] not in kept and batch_of(name) < before:
             files.delete(name)
 
 
@@ -80,7 +87,7 @@ class Shelf:
     def open(self, name: str) -> Arrays:
         """The arrays of this name."""
         if name in self._held:
-            return mapped.view(self._held[name], "The checkpoint's state")
+            return mapped.view(self._held[name])
         return self._made[name] if name in self._made else self._folder.open(name)
 
     def add(self, arrays: Arrays, shared: bool) -> str:
@@ -106,6 +113,7 @@ class Shelf:
     def sweep(self, names: Iterable[str]) -> None:
         """Remove the files that are not among the `names` of the last commit. A rival of that commit keeps its own."""
         before, kept = self._number - 1, set(names)
+        self._folder.forget_other_streams()
         self._folder.remove(self._own, before, kept)
         (self._folder.remove if self._shard == 0 else self._folder.forget)(SHARED, before, kept)
 

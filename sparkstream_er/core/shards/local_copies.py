@@ -59,12 +59,13 @@ class Copies:
             if other.name.partition(".")[0] not in marks:
                 shutil.rmtree(other, ignore_errors=True)
 
-    def remove_abandoned(self, seconds: float) -> None:
-        """Remove the copies of any shard, of any query, that has had no batch for this long."""
-        for other in self.folder.parent.glob("*"):
-            with contextlib.suppress(OSError):
-                if other.stat().st_mtime < time.time() - seconds:
-                    shutil.rmtree(other)
+
+def remove_abandoned(parent: Path) -> None:
+    """Remove each folder of copies in this one that has had no batch for three hours."""
+    for other in parent.glob("*"):
+        with contextlib.suppress(OSError):
+            if other.stat().st_mtime < time.time() - 3 * 3600:
+                shutil.rmtree(other)
 
 
 _HEADER = "header.json"

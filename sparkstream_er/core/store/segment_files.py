@@ -25,7 +25,7 @@ def batch_of(name: str) -> int:
 def clear(files: Files, checkpoint: str) -> bool:
     """Remove the shared files that the last clearing batch replaced. Spark must have committed that batch.
 
-    Gives False if the checkpoint has no such batch, as when the segments are in a folder of the user's.
+    Gives False if the checkpoint has no such batch.
     """
     found = False
     for stream in (f"{checkpoint}/{FOLDER}/{name}" for name in files.sizes(f"{checkpoint}/{FOLDER}")):

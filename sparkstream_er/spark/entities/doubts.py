@@ -31,5 +31,5 @@ def warn_of_doubts(clusters: DataFrame, graph: DataFrame, blocks: Blocks) -> Non
 def _may_be_doubted(clusters: DataFrame, keyless: DataFrame) -> bool:
     """It shuffles no record: an entity is no larger than the bucket that its id falls in."""
     buckets = clusters.selectExpr(f"pmod(xxhash64(entity_id), {_BUCKETS}) AS bucket")
-    sizes = dict(buckets.union(keyless.selectExpr("-1L")).groupBy("bucket").count().collect())
+    sizes: dict[int, int] = dict(buckets.union(keyless.selectExpr("-1L")).groupBy("bucket").count().collect())
     return -1 in sizes or bool(doubts.too_large(max(sizes.values(), default=0), sum(sizes.values())))

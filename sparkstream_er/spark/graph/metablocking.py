@@ -15,7 +15,7 @@ from sparkstream_er.core.base.frame_settings import MadeWith
 from sparkstream_er.core.blocking.statistics import Statistics
 from sparkstream_er.core.graph.formulas import FEATURES
 from sparkstream_er.core.graph.list_pruning import THRESHOLDS, Step
-from sparkstream_er.core.graph.settings import Settings
+from sparkstream_er.core.graph.settings import IN_A_FOLDER, Settings
 from sparkstream_er.core.graph.shard import Shard
 from sparkstream_er.core.graph.weights import WEIGHTS
 from sparkstream_er.core.records.records import Records
@@ -69,8 +69,8 @@ def incremental_metablocking(
         prune: "mean" or "half_max" prunes the lists as `wnp_prune` does, but inside the operator. A stream is then
             faster, since it emits a row again only when the pruned list changes, and has no column `unpruned`.
         segments: For a stream with millions of records in its window: keep the window in files that the shards share,
-            so that none holds it whole. Name a folder that every executor can reach. For a live table, True puts the
-            files in its checkpoint. The result is the same.
+            so that none holds it whole. For a live table, pass True, and the files go in its checkpoint. For
+            `writeStream`, name a folder that every executor can reach. The result is the same.
     """
     require_blocks(blocks)
     span, allowed = options.window_and_lateness(window, lateness)
@@ -125,9 +125,8 @@ def incremental_metablocking(
         return with_plan(with_settings(make(steps), carried), Plan(counts, make, steps, parts))
 
     warn_of_idle_partitions(profiles.sparkSession, settings.shards)
-    settings = replace(
-        settings, prune=prune, shards_per_group=shards_per_group, segments=segments is not False
-    )
+    sealed = segments is True if folder is None else IN_A_FOLDER
+    settings = replace(settings, prune=prune, shards_per_group=shards_per_group, segments=sealed)
     carried = replace(carried, graph=settings.fingerprint())
     chunks = operator.in_either_mode(blocks, settings, counts, folder)
     # A live table needs the sequence to tell versions apart after they have left the window.

@@ -34,7 +34,7 @@ def note_among(pairs: DataFrame, profiles: DataFrame) -> None:
     _AMONG[pairs] = profiles
 
 
-def are_among(pairs: DataFrame, profiles: DataFrame) -> bool:
+def are_among(pairs: Any, profiles: DataFrame) -> bool:
     """Whether `note_among` has said so."""
     return _AMONG.get(pairs) is profiles
 

@@ -12,6 +12,7 @@ from pyspark.sql.streaming import StreamingQuery
 from sparkstream_er.core.base.frame_settings import FrameSettings
 from sparkstream_er.core.base.options import listed
 from sparkstream_er.core.base.schema import GRAPH_COLUMNS
+from sparkstream_er.core.graph.settings import IN_A_FOLDER
 from sparkstream_er.core.live.step import Step
 from sparkstream_er.core.revision.dry_run import DryRun
 from sparkstream_er.core.store.requests import Request
@@ -116,6 +117,11 @@ def _require_fit(table: LiveTable, step: Step, profiles: DataFrame | None) -> No
             f"{name} takes pairs, but {table!r} gives entities. Call it before cluster."
             if step.takes == "pairs"
             else f"{name} takes the result of cluster, but was given {table!r}. Call cluster first."
+        )
+    if (table._pipeline.settings.graph or {}).get("segments") == IN_A_FOLDER:
+        raise ValueError(
+            f"{name} makes a live table, but the graph has a folder for its segments, which is for writeStream. "
+            "Pass segments=True, so that they are copied, revised and erased with the table."
         )
     if step.needs_both_lists and earlier:
         raise ValueError(f"reciprocal=True needs a graph's lists, but {table!r} gives pairs. Pass the graph.")

@@ -13,7 +13,7 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import Column, SparkSession
 from pyspark.sql import functions as F
 
-from sparkstream_er.core.shards.local_copies import Copies
+from sparkstream_er.core.shards.local_copies import Copies, remove_abandoned
 
 # A note lasts until the hour ends, so the copies of a query that has stopped can be removed safely.
 _HOUR = 3600
@@ -74,7 +74,7 @@ def copies_for(name: str) -> Copies | None:
     if not query_id():
         return None
     copies = Copies(Path(os.environ["SPARK_LOCAL_DIRS"].split(",")[0], "sparkstream_er", name))
-    copies.remove_abandoned(3 * _HOUR)
+    remove_abandoned(copies.folder.parent)
     return copies
 
 

@@ -4,12 +4,15 @@ import contextlib
 import os
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from pyspark import TaskContext
 from pyspark.sql import SparkSession
 
 from sparkstream_er.core.segments.shelf import Folder
+from sparkstream_er.core.shards.local_copies import remove_abandoned
 from sparkstream_er.core.store.files import ArrowFiles, Files
 from sparkstream_er.core.store.segment_files import FOLDER
 from sparkstream_er.spark.base.locations import is_connect
@@ -23,8 +26,8 @@ def checked(spark: SparkSession, segments: Any) -> str | None:
     if segments is True:
         if is_connect(spark):
             raise ValueError(
-                "segments=True needs classic Spark. Under Spark Connect, name a folder that every executor can reach, "
-                "as in segments='s3://bucket/segments'."
+                "segments=True needs classic Spark. Under Spark Connect, leave it unset for a live table. For "
+                "writeStream, name a folder that every executor can reach, as in segments='s3://bucket/segments'."
             )
         return None
     if not isinstance(segments, str | os.PathLike) or not os.fspath(segments).strip():
@@ -56,13 +59,22 @@ def folder_of(location: str | None, stream: str) -> Folder:
             "that every executor can reach, as in segments='out/segments'."
         )
     try:
-        files = ArrowFiles(f"{location.rstrip('/')}/{stream}")
+        files = ArrowFiles(f"{_escaped(location.rstrip('/'))}/{stream}")
     except (OSError, ValueError) as error:
         raise ValueError(
             f"The executors' Python cannot open {location} for the segments: {error}. Set up pyarrow for that file "
-            "system, or pass segments= a folder that is mounted on every executor."
+            "system, or use a folder that is mounted on every executor."
         ) from error
     if location.startswith("file:"):
         return Folder(files)
-    scratch = os.environ["SPARK_LOCAL_DIRS"].split(",")[0]
-    return Folder(files, ArrowFiles(f"file:{os.path.abspath(scratch)}/sparkstream_er-segments/{stream}"))
+    copies = Path(os.environ["SPARK_LOCAL_DIRS"].split(",")[0], "sparkstream_er-segments", stream).absolute()
+    copies.mkdir(parents=True, exist_ok=True)
+    copies.touch()
+    remove_abandoned(copies.parent)
+    return Folder(files, ArrowFiles(f"file:{copies}"))
+
+
+def _escaped(location: str) -> str:
+    """Spark takes a path as it is written, but pyarrow reads a remote one as a URI."""
+    remote = re.match(r"(?!file:)([^/]+//[^/]*)(.*)", location, re.DOTALL)
+    return remote[1] + quote(remote[2]) if remote else location
