@@ -1,6 +1,6 @@
 """What an increment costs, beside rerunning a Spark SQL self-join over the whole window.
 
-python benchmarks/increments.py [--parts rerun empty graph pruned wide links resolve skew levelling]
+python benchmarks/increments.py [--parts rerun empty graph pruned sealed wide links resolve skew levelling]
 """
 
 import argparse
@@ -45,6 +45,10 @@ def graph(stream: DataFrame, options: dict, folder: Path) -> StreamingQuery:
 
 def pruned(stream: DataFrame, options: dict, folder: Path) -> StreamingQuery:
     return graph(stream, options | {"prune": "mean"}, folder)
+
+
+def sealed(stream: DataFrame, options: dict, folder: Path) -> StreamingQuery:
+    return pruned(stream, options | {"segments": folder.with_name("segments")}, folder)
 
 
 def links(stream: DataFrame, options: dict, folder: Path) -> StreamingQuery:
@@ -115,7 +119,7 @@ def levelling(spark: SparkSession, folder: Path, window: int = 20_000) -> None:
 
 
 def main() -> None:
-    starts = {start.__name__: start for start in (empty, graph, pruned, links, resolve)}
+    starts = {start.__name__: start for start in (empty, graph, pruned, sealed, links, resolve)}
     parts = ("rerun", *starts, "wide", "skew", "levelling")
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
