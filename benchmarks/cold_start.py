@@ -7,8 +7,8 @@ partitions. The bare ones have a partition for each core, since 200 would flatte
 
     bare      a file stream's first batch, shown: no state and no Python worker
     stateful  the same through applyInPandasWithState
-    static    the README's three records, resolved and shown
-    live      the same as streams into a live table, whose entities are shown
+    static    the README's example
+    live      three products as streams into a live table, whose entities are shown
     people    5,000 People, resolved and shown
 """
 
@@ -49,6 +49,10 @@ def first_batch(spark, stateful):
 def first_entities(spark, case):
     import sparkstream_er as er
 
+    if case == "static":
+        readme = (Path(__file__).parent.parent / "README.md").read_text(encoding="utf-8")
+        exec(readme.split("```python")[1].split("```")[0], {"spark": spark})
+        return
     if case == "people":
         import people
 
@@ -57,9 +61,6 @@ def first_entities(spark, case):
         return
     shop = spark.createDataFrame([(1, "Acme kettle K-200"), (2, "Brio desk fan F-9")], "id int, name string")
     market = spark.createDataFrame([(7, "kettle K-200", "ACME")], "id int, title string, maker string")
-    if case == "static":
-        er.resolve({"shop": shop, "market": market}, id="id").show()
-        return
     streams = {"shop": er.replay(shop, "in/shop"), "market": er.replay(market, "in/market")}
     er.resolve(streams, id="id", window="20 minutes").start("out").processAllAvailable()
     er.read_table(spark, "out", stage="entities").show()

@@ -7,10 +7,11 @@ import argparse
 import itertools
 import multiprocessing
 import re
+import shutil
 import tempfile
 from dataclasses import replace
 from pathlib import Path
-from statistics import mean, median
+from statistics import median
 
 import numpy as np
 import published
@@ -128,40 +129,49 @@ def _sealed_increment(shard: Shard, folder: str, state: bytes, pack: bytes) -> t
         return timed(batch), _peak(), own.peak
 
 
-def _sealed(settings: Settings, old: Records, new: Records) -> str:
-    """Every shard takes in the window, since each writes some of the shared files. The slowest is then timed alone."""
-    everyone, states = [Shard(settings, number) for number in range(settings.shards)], {}
-    with tempfile.TemporaryDirectory() as folder:
-        for shard in everyone:
-            turn = _turn(shard, folder, None, old)
-            states[shard.number] = turn.state, turn.state_bytes
+def _busiest(settings: Settings, new: Records) -> Shard:
+    everyone = (Shard(settings, number) for number in range(settings.shards))
+    return max(everyone, key=lambda one: one.owns(new).sum())
 
-        def seconds(shard: Shard) -> float:
-            return zipf.seconds(lambda: list(_turn(shard, folder, states[shard.number][0], new).updated))
 
-        shard = max(everyone, key=seconds) if settings.shards > 1 else everyone[0]
-        with multiprocessing.get_context("spawn").Pool(1) as process:
-            arguments = shard, folder, states[shard.number][0], new.encode()
-            taken, peak, own = process.apply(_sealed_increment, arguments)
-    sizes = [size / 1e6 for _, size in states.values()]
-    state = f"state {mean(sizes):.0f} MB (at most {max(sizes):.0f})"
-    return f"{taken:.2f} s, {state}, peak {peak / 1e6:.0f} MB, or {own / 1e6:.0f} MB without mapped files"
+def _sealed(counts: list[Settings], old: Records, new: Records) -> None:
+    """The shared files do not depend on the number of shards, so a lone shard writes them for all."""
+    with tempfile.TemporaryDirectory() as name:
+        alone = Shard(replace(counts[0], shards=1, segments=True), 0)
+        first = _turn(alone, f"{name}/1", None, old)
+        for settings in counts:
+            shard, folder = _busiest(replace(settings, segments=True), new), f"{name}/{settings.shards}"
+            if settings.shards > 1:
+                shutil.copytree(f"{name}/1/stream/shared", f"{folder}/stream/shared")
+            state = first.state if settings.shards == 1 else _turn(shard, folder, None, old).state
+            shared, lists = (
+                sum(file.stat().st_size for file in Path(folder, "stream", part).iterdir()) / 1e6
+                for part in ("shared", f"shard-{shard.number}")
+            )
+            with multiprocessing.get_context("spawn").Pool(1) as process:
+                seconds, peak, own = process.apply(_sealed_increment, (shard, folder, state, new.encode()))
+            print(
+                f"{settings.shards:2} shards: {seconds:.2f} s, its own state {lists + len(state) / 1e6:.0f} MB, shared "
+                f"{shared:.0f} MB, peak {peak / 1e6:.0f} MB, or {own / 1e6:.0f} MB without mapped files",
+                flush=True,
+            )
 
 
 def shards(given: argparse.Namespace) -> None:
     """The shard with the most lists, in a process of its own. Each tenant has one shard."""
     old, new = records(0, given.window, given.tenants), records(given.window, given.increment, given.tenants)
-    for count in given.shards:
-        settings = replace(SETTINGS, shards=count, shards_per_group=1 if given.tenants else None)
-        if given.segments:
-            print(f"{count:2} shards: {_sealed(replace(settings, segments=True), old, new)}", flush=True)
-            continue
-        shard = max((Shard(settings, number) for number in range(count)), key=lambda one: one.owns(new).sum())
+    per_group = 1 if given.tenants else None
+    counts = [replace(SETTINGS, shards=count, shards_per_group=per_group) for count in sorted(given.shards)]
+    if given.segments:
+        _sealed(counts, old, new)
+        return
+    for settings in counts:
+        shard = _busiest(settings, new)
         with tempfile.TemporaryDirectory() as folder, multiprocessing.get_context("spawn").Pool(1) as process:
             journal, state = _filled(shard, old, Path(folder))
             seconds, peak = process.apply(_increment, (shard, Path(folder), journal, new.encode()))
         print(
-            f"{count:2} shards: {seconds:.2f} s, state {state / 1e6:.0f} MB, peak {peak / 1e6:.0f} MB",
+            f"{settings.shards:2} shards: {seconds:.2f} s, state {state / 1e6:.0f} MB, peak {peak / 1e6:.0f} MB",
             flush=True,
         )
 
