@@ -23,6 +23,7 @@ def graph_of(data, **options):
     return er.incremental_metablocking(blocks, **dict(weight="overlap", top_n=3, shards=2) | options)
 
 
+@pytest.mark.slow
 def test_a_graph_equals_naive_across_a_restart_in_a_moved_folder(spark, tmp_path):
     events, feed, rows = naive.feed(2, 120, changes=True), Feed(spark, tmp_path / "in"), []
     first, second = naive.batches(2, events, 2, 5)
