@@ -139,7 +139,7 @@ def test_segments_in_a_bucket_give_the_rows_and_the_files_of_local_ones(endpoint
     monkeypatch.setattr(shelf, "IN_STATE_BYTES", 0)
     local, states = Sealing(settings_for(shards=2, segments=True), tmp_path), [None, None]
     moment, in_bucket = Moment(NOW, "", "stream"), partial(folder_of, "s3a://state/é #%41?/segments")
-    (abandoned := tmp_path / "executor/sparkstream_er-segments/stopped").mkdir(parents=True)
+    (abandoned := tmp_path / "executor/sparkstream_er/stopped").mkdir(parents=True)
     os.utime(abandoned, (0, 0))
     for part in naive.batches(1, naive.feed(1, 120, changes=True), 5, 5):
         batch = from_profiles(profiles(part), Recipe())

@@ -70,12 +70,15 @@ def write_note(name: Column, note: Column, reader: Column) -> Column:
 
 
 def copies_for(name: str) -> Copies | None:
-    """In a task: a shard's copies, in a folder that Spark removes when the executor ends."""
-    if not query_id():
-        return None
-    copies = Copies(Path(os.environ["SPARK_LOCAL_DIRS"].split(",")[0], "sparkstream_er", name))
-    remove_abandoned(copies.folder.parent)
-    return copies
+    """In a task: a shard's copies."""
+    return Copies(swept_folder() / name) if query_id() else None
+
+
+def swept_folder() -> Path:
+    """In a task: the folder of all copies, which Spark removes when the executor ends."""
+    folder = Path(os.environ["SPARK_LOCAL_DIRS"].split(",")[0], "sparkstream_er")
+    remove_abandoned(folder)
+    return folder
 
 
 def _read_note(name: Column) -> Column:

@@ -4,7 +4,6 @@ import contextlib
 import os
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
@@ -12,10 +11,10 @@ from pyspark import TaskContext
 from pyspark.sql import SparkSession
 
 from sparkstream_er.core.segments.shelf import Folder
-from sparkstream_er.core.shards.local_copies import remove_abandoned
 from sparkstream_er.core.store.files import ArrowFiles, Files
 from sparkstream_er.core.store.segment_files import FOLDER
 from sparkstream_er.spark.base.locations import is_connect
+from sparkstream_er.spark.shards.copy_notes import swept_folder
 
 # Spark gives a job's tasks the settings of its session as local properties.
 _SETTING = "spark.sparkstream_er.segments"
@@ -65,12 +64,11 @@ def folder_of(location: str | None, stream: str) -> Folder:
             f"The executors' Python cannot open {location} for the segments: {error}. Set up pyarrow for that file "
             "system, or use a folder that is mounted on every executor."
         ) from error
+    copies = swept_folder().absolute() / f"segments-{stream}"
     if location.startswith("file:"):
         return Folder(files)
-    copies = Path(os.environ["SPARK_LOCAL_DIRS"].split(",")[0], "sparkstream_er-segments", stream).absolute()
     copies.mkdir(parents=True, exist_ok=True)
-    copies.touch()
-    remove_abandoned(copies.parent)
+    os.utime(copies)
     return Folder(files, ArrowFiles(f"file:{copies}"))
 
 
