@@ -286,6 +286,7 @@ def test_rules_decisions_and_a_kept_result(run, tmp_path):
     assert ["Entities: 4"] in printed and ["Unusable rows: 1"] in printed
 
 
+@pytest.mark.slow
 def test_tables_of_the_catalogue_and_of_delta_are_input_and_output(run, spark, tmp_path):
     (tmp_path / "a.csv").write_text("id,name\n007,café\n8,a;b\n")
     spark.sql("CREATE TABLE people (old int) USING json")

@@ -77,7 +77,7 @@ def without_values(log):
     return [row | {"record": None} for row in log]
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
 def test_an_erasure_is_a_delete_that_leaves_no_value_and_the_rest_of_the_log(tmp_path, seed):
     rng, retention = random.Random(seed), [10**6, 12][seed % 2]
     live, twin = Erasing(tmp_path / "live", retention=retention), Erasing(tmp_path / "twin")
@@ -135,6 +135,7 @@ def test_a_fused_row_goes_though_the_log_of_its_members_has_expired_first(tmp_pa
     assert not [file for file in traces("zebulon newer", tmp_path) if "-log-" in file.name]
 
 
+@pytest.mark.slow
 def test_it_is_applied_once_wherever_the_writer_dies(tmp_path, monkeypatch):
     live = Erasing(tmp_path / "start")
     live.send([event("x", "zebulon"), event("y", "other")])

@@ -168,6 +168,7 @@ def test_text_is_an_event_time_only_if_it_starts_with_a_date_or_is_a_year(spark,
     assert found == [(2024, "ok")] * 3 + [(None, "no_event_time")] * 6
 
 
+@pytest.mark.slow
 def test_history_is_deleted_by_the_part_of_a_condition_that_it_has(spark):
     history = spark.sql("select * from values (1, true, 'op'), (2, false, 'x') as t(id, Gone, `a op`)")
     feed = spark.sql("select 3 id, false gone, 'x' `a op`, 'd' op, 1 after")
@@ -193,6 +194,7 @@ def test_history_is_deleted_by_the_part_of_a_condition_that_it_has(spark):
         profiles(op)
 
 
+@pytest.mark.slow
 def test_a_users_pairs_name_records_as_profiles_do_whatever_the_type_of_the_ids(spark):
     ids = {
         "binary": ("x'00ff'", "x'61'"),

@@ -18,6 +18,7 @@ def profiles_of(spark, data, **roles):
 
 
 @pytest.mark.parametrize("obstacle", [None, "many pairs", "long ids", "turned off"])
+@pytest.mark.slow
 def test_only_few_short_names_are_broadcast(spark, monkeypatch, request, obstacle):
     one, other = (letter * (100 if obstacle == "long ids" else 1) for letter in "xy")
     profiles = profiles_of(spark, [(one, "v"), (other, "v")]).localCheckpoint()
@@ -35,6 +36,7 @@ def test_only_few_short_names_are_broadcast(spark, monkeypatch, request, obstacl
     assert len(hinted) == (0 if obstacle else 2)
 
 
+@pytest.mark.slow
 def test_pairs_among_the_records_still_keep_to_their_groups(spark):
     profiles = profiles_of(spark, [("1", "x"), ("2", "x"), ("3", "y")], within="v").localCheckpoint()
     pairs = frame(spark, [("a", "1", "a", "2", 1.0), ("a", "2", "a", "3", 1.0)], PAIRS)

@@ -56,6 +56,7 @@ def job(spark, tmp_path):
     job.query.stop()
 
 
+@pytest.mark.slow
 def test_small_batches_use_the_copies_and_a_restart_needs_none(job):
     job.start(actions=2)
     job.send(LOAD, *SMALL[:2])

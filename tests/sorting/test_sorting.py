@@ -97,6 +97,7 @@ def test_fixed_windows_give_the_candidates_though_partitions_are_shorter_than_th
 
 
 @pytest.mark.parametrize("kind", ["function", "column"])
+@pytest.mark.slow
 def test_adaptive_windows_give_the_sequential_links(mixed, kind):
     records, profiles = mixed
     matcher = close_function if kind == "function" else close_column()
@@ -227,6 +228,7 @@ def run(table, path):
     return query
 
 
+@pytest.mark.slow
 def test_a_stream_finds_the_static_pairs_across_a_restart(spark, tmp_path):
     rng, feed = random.Random(0), Feed(spark, tmp_path / "in")
     words = ["".join(rng.choices("abé", k=rng.randint(0, 4))) for _ in range(30)]
