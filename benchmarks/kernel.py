@@ -142,10 +142,10 @@ def _sealed(counts: list[Settings], old: Records, new: Records) -> None:
         for settings in counts:
             shard, folder = _busiest(replace(settings, segments=True), new), f"{name}/{settings.shards}"
             if settings.shards > 1:
-                shutil.copytree(f"{name}/1/stream/shared", f"{folder}/stream/shared")
+                shutil.copytree(f"{name}/1/shared", f"{folder}/shared")
             state = first.state if settings.shards == 1 else _turn(shard, folder, None, old).state
             shared, lists = (
-                sum(file.stat().st_size for file in Path(folder, "stream", part).iterdir()) / 1e6
+                sum(file.stat().st_size for file in Path(folder, part).iterdir()) / 1e6
                 for part in ("shared", f"shard-{shard.number}")
             )
             with multiprocessing.get_context("spawn").Pool(1) as process:
