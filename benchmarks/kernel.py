@@ -134,20 +134,22 @@ def _busiest(settings: Settings, new: Records) -> Shard:
     return max(everyone, key=lambda one: one.owns(new).sum())
 
 
+def _megabytes(folder: str) -> float:
+    return sum(file.stat().st_size for file in Path(folder).iterdir()) / 1e6
+
+
 def _sealed(counts: list[Settings], old: Records, new: Records) -> None:
     """The shared files do not depend on the number of shards, so a lone shard writes them for all."""
     with tempfile.TemporaryDirectory() as name:
         alone = Shard(replace(counts[0], shards=1, segments=True), 0)
         first = _turn(alone, f"{name}/1", None, old)
+        shared = _megabytes(f"{name}/1/shared")
         for settings in counts:
             shard, folder = _busiest(replace(settings, segments=True), new), f"{name}/{settings.shards}"
             if settings.shards > 1:
                 shutil.copytree(f"{name}/1/shared", f"{folder}/shared")
             state = first.state if settings.shards == 1 else _turn(shard, folder, None, old).state
-            shared, lists = (
-                sum(file.stat().st_size for file in Path(folder, part).iterdir()) / 1e6
-                for part in ("shared", f"shard-{shard.number}")
-            )
+            lists = _megabytes(f"{folder}/shard-{shard.number}")
             with multiprocessing.get_context("spawn").Pool(1) as process:
                 seconds, peak, own = process.apply(_sealed_increment, (shard, folder, state, new.encode()))
             print(
