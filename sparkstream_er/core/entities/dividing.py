@@ -13,7 +13,7 @@ from sparkstream_er.core.entities.constraints import Links
 from sparkstream_er.core.live.step import Tasks
 from sparkstream_er.core.matching import live_scoring
 
-# Up to here, clustering takes about as long as starting a job does.
+# Fewer stay on the driver, which spares a job.
 DRIVER_LINKS = 50_000
 LINKS_A_TASK = 25_000
 # `entity_labels`, given its method and advice.
