@@ -61,7 +61,7 @@ def _splink_seconds(folder: Path, records: int) -> float:
     return median(times)
 
 
-def run(spark: SparkSession, folder: Path, records: int, batches: int) -> None:
+def run(spark: SparkSession, folder: Path, records: int, batches: int, segments: bool) -> None:
     """A quarter of the records are history. Large batches bring the rest."""
     query, sender = increments._started(spark, increments.empty, 0, folder / "empty")
     empty = _small_batches(sender, query, 2 * batches)
@@ -71,7 +71,7 @@ def run(spark: SparkSession, folder: Path, records: int, batches: int) -> None:
     history = spark.read.parquet(static.write_people(folder / "history", records // 4)[0])
     (folder / "in").mkdir()
     feed = spark.readStream.schema(history.schema).option("recursiveFileLookup", True)
-    table = er.resolve({"people": [history, feed.parquet(str(folder / "in"))]}, id="id")
+    table = er.resolve({"people": [history, feed.parquet(str(folder / "in"))]}, id="id", segments=segments)
     sender = zipf.Sender(folder / "in", lambda *span: people.records(*span).drop_columns("person"))
     begun, query = time.perf_counter(), table.start(folder / "table")
     query.processAllAvailable()

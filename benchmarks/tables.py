@@ -2,12 +2,13 @@
 
 python benchmarks/tables.py growth [--sizes 50000 500000 5000000]
 python benchmarks/tables.py customers | catalogue [--sizes 500000]
-python benchmarks/tables.py people [--records 1000000]
+python benchmarks/tables.py people [--records 1000000] [--segments]
 """
 
 import argparse
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 from statistics import mean, median
 
@@ -110,11 +111,11 @@ def catalogue(spark: SparkSession, folder: Path, sizes: list[int], batches: int)
     )
 
 
-def people(spark: SparkSession, folder: Path, sizes: list[int], batches: int) -> None:
+def people(spark: SparkSession, folder: Path, sizes: list[int], batches: int, segments: bool) -> None:
     """Beside an empty stateful batch and Splink, with the driver's share of the work and its memory."""
     import live_people  # Only this job needs Splink.
 
-    live_people.run(spark, folder, sizes[0], batches)
+    live_people.run(spark, folder, sizes[0], batches, segments)
 
 
 def main() -> None:
@@ -126,7 +127,9 @@ def main() -> None:
     parser.add_argument("--sizes", "--records", nargs="+", type=int)
     parser.add_argument("--batches", type=int, help="default: 50 for growth, otherwise 5")
     parser.add_argument("--memory", default="4g", help="the JVM's heap")
+    parser.add_argument("--segments", action="store_true", help="for people: keep the window in sealed files")
     given = parser.parse_args()
+    jobs["people"] = partial(people, segments=given.segments)
     sizes, batches = ([50_000, 500_000, 5_000_000], 50) if given.job == "growth" else ([500_000], 5)
     sizes = [1_000_000] if given.job == "people" else sizes
     with tempfile.TemporaryDirectory() as folder:
