@@ -146,6 +146,21 @@ def test_a_screen_that_passes_most_pairs_is_given_up(tmp_path, monkeypatch, most
     assert len(marked) == markings
 
 
+def test_the_screen_loses_no_pair_at_any_dilution(tmp_path, monkeypatch):
+    monkeypatch.setattr(live_screening, "LEAST_PAIRS", 1)
+    monkeypatch.setattr(live_screening, "MOST_PASSED", 1)
+    live = driven(tmp_path, STEPS[:1])
+    live.send(events_of(0))
+    judge, pairs = live.table.stages[0]._calibration, live.table.candidates.everything()
+    margins = judge.similarities(*live_scoring.with_values(live.table.records, pairs)) - judge.least_threshold
+    screen = live_screening.Screen(judge, live.table.records, None)
+    # At each of these losses, some pair only just reaches the threshold.
+    losses = np.random.default_rng(0).choice(margins[margins > 0], 30, replace=False)
+    for loss in losses:
+        hopeful = screen.hopeful(pairs, loss)
+        assert not len(pairs[margins >= loss].without(hopeful)) and len(hopeful) < len(pairs)
+
+
 @pytest.mark.filterwarnings("ignore:The records are not erased yet")
 def test_the_marks_of_an_erased_record_are_wiped(tmp_path, monkeypatch):
     monkeypatch.setattr(live_screening, "LEAST_PAIRS", 1)

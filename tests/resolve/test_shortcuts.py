@@ -6,7 +6,9 @@ from tiny_frames import PAIRS, frame, rows
 
 import sparkstream_er as er
 from sparkstream_er.core.base import constants
+from sparkstream_er.core.model import survey
 from sparkstream_er.spark.entities.doubts import _may_be_doubted
+from sparkstream_er.spark.graph import few_pairs
 from sparkstream_er.spark.graph import pairs as graph_pairs
 from sparkstream_er.spark.matching import samples, scoring
 
@@ -25,7 +27,7 @@ def test_only_few_short_names_are_broadcast(spark, monkeypatch, request, obstacl
     pairs = frame(spark, [("a", one, "a", other, 1.0)], PAIRS)
     limits = dict(FEW_PAIRS=int(obstacle != "many pairs"), FEW_BYTES=100, UNMEASURED_PAIRS=0)
     for name, value in limits.items():
-        monkeypatch.setattr(graph_pairs, name, value)
+        monkeypatch.setattr(few_pairs, name, value)
     if obstacle == "turned off":
         request.addfinalizer(lambda: spark.conf.unset(THRESHOLD))
         spark.conf.set(THRESHOLD, -1)
@@ -56,6 +58,23 @@ def test_seeds_are_the_same_with_a_total_even_a_wrong_one(spark):
     assert all(samples.collect_seeds(records, 10, total) == expected for total in (200, 10**6))
     longest = max(len(values[0]) for ((_, values),) in expected["attributes"].to_pylist())
     assert len(expected) == 10 and longest == samples._VALUE_LENGTH
+
+
+@pytest.mark.slow
+def test_a_survey_is_the_same_however_often_its_pairs_come(spark, monkeypatch):
+    records = spark.range(9, numPartitions=1).selectExpr(
+        "'a' AS source", "string(id) AS id", "map('v', array('x')) AS attributes", "'g' AS group"
+    )
+    seeds, pairs = samples.collect_seeds(records, 9), [("a", "0", "a", str(n), 1.0) for n in range(1, 9)]
+
+    def surveyed(pairs):
+        found = samples.collect_survey(frame(spark, pairs, PAIRS), records, seeds, {"a": 9})
+        return list(zip(found.left, found.right, strict=True))
+
+    for most in (5, 8):
+        monkeypatch.setattr(survey, "MOST_PAIRS", most)
+        once = surveyed(pairs)
+        assert len(once) == most and surveyed(pairs[-1:] * 20 + pairs[::-1]) == once
 
 
 @pytest.mark.parametrize(("largest", "keyless", "expected"), [(1, 0, False), (1, 1, True), (60, 0, True)])

@@ -28,15 +28,8 @@ from sparkstream_er.spark.base.components import map_partitions, whole_component
 from sparkstream_er.spark.base.materializing import materialized
 from sparkstream_er.spark.base.metadata import require_columns, require_static, settings_of, with_settings
 from sparkstream_er.spark.entities.constraints import ledger_of, ties, warn_of_unknown
-from sparkstream_er.spark.graph.pairs import (
-    are_among,
-    are_few,
-    as_pairs,
-    broadcast_if,
-    ends_of,
-    name_bytes,
-    paired_within,
-)
+from sparkstream_er.spark.graph.few_pairs import are_few, broadcast_if, name_bytes
+from sparkstream_er.spark.graph.pairs import are_among, as_pairs, ends_of, paired_within
 from sparkstream_er.spark.live.table import LiveTable, is_live, live_step, settings_in
 from sparkstream_er.spark.pruning.to_pairs import to_pairs
 from sparkstream_er.spark.records.profiles import require_profiles

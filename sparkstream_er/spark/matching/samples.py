@@ -15,7 +15,8 @@ from sparkstream_er.core.matching import sampling
 from sparkstream_er.core.model import survey
 from sparkstream_er.spark.base.arrow import collect_arrow, from_arrow, struct_of
 from sparkstream_er.spark.base.materializing import materialized
-from sparkstream_er.spark.graph.pairs import are_few, as_pairs, broadcast_if, ends_of
+from sparkstream_er.spark.graph.few_pairs import are_few, broadcast_if
+from sparkstream_er.spark.graph.pairs import as_pairs, ends_of
 from sparkstream_er.spark.matching.scoring import between, row_numbers
 
 MOST_LABELS = 1_000_000

@@ -17,7 +17,7 @@ from sparkstream_er.core.matching.scorer import Scorer
 from sparkstream_er.spark.base.arrow import collect_arrow, from_arrow, struct_of
 from sparkstream_er.spark.base.components import map_partitions
 from sparkstream_er.spark.base.metadata import settings_of
-from sparkstream_er.spark.graph.pairs import are_few, broadcast_if
+from sparkstream_er.spark.graph.few_pairs import are_few, broadcast_if
 
 PAIRS_A_TASK = 200_000
 MOST_ATTRIBUTES = 2_000
