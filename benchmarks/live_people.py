@@ -51,6 +51,13 @@ def _small_batches(sender: zipf.Sender, query, batches: int) -> float:
     return median([sender.send(query, SMALL)["seconds"] for _ in range(batches + 1)][1:])
 
 
+def _empty_batches(spark: SparkSession, folder: Path, batches: int) -> float:
+    query, sender = increments._started(spark, increments.empty, 0, folder)
+    seconds = _small_batches(sender, query, batches)
+    query.stop()
+    return seconds
+
+
 def _splink_seconds(folder: Path, records: int) -> float:
     """To predict and cluster the whole table again. Its training is not counted."""
     files = static.write_people(folder, records)[0]
@@ -63,11 +70,6 @@ def _splink_seconds(folder: Path, records: int) -> float:
 
 def run(spark: SparkSession, folder: Path, records: int, batches: int, segments: bool) -> None:
     """A quarter of the records are history. Large batches bring the rest."""
-    query, sender = increments._started(spark, increments.empty, 0, folder / "empty")
-    empty = _small_batches(sender, query, 2 * batches)
-    query.stop()
-    print(f"an empty stateful batch: {empty:.2f} s", flush=True)
-
     history = spark.read.parquet(static.write_people(folder / "history", records // 4)[0])
     (folder / "in").mkdir()
     feed = spark.readStream.schema(history.schema).option("recursiveFileLookup", True)
@@ -84,7 +86,7 @@ def run(spark: SparkSession, folder: Path, records: int, batches: int, segments:
             large.append(_large_batch(spark, sender, query, size))
         small = _small_batches(sender, query, batches)
         print(
-            f"{sender.sent:10,} records: {SMALL:,} more take {small:.2f} s, {small / empty:.1f} empty batches; "
+            f"{sender.sent:10,} records: {SMALL:,} more take {small:.2f} s; "
             f"the driver's Python holds {_driver_megabytes():,.0f} MB",
             flush=True,
         )
@@ -95,6 +97,9 @@ def run(spark: SparkSession, folder: Path, records: int, batches: int, segments:
         flush=True,
     )
     query.stop()
+    # Right after the batches that it is compared with, in a JVM as warm, since a shared machine's speed drifts.
+    empty = _empty_batches(spark, folder / "empty", 2 * batches)
+    print(f"an empty stateful batch takes {empty:.2f} s, and a small one {small / empty:.1f} times that")
     begun, query = time.perf_counter(), table.start(folder / "table")
     start = time.perf_counter() - begun
     print(
