@@ -26,7 +26,9 @@ _PASSED = (
     *("window", "lateness", "reference", "shards", "shards_per_group", "segments", "keep"),
 )
 _NEEDS = {
-    **dict.fromkeys(("every", "publish", "changes_to", "retention", "revise", "dry_run"), "table"),
+    **dict.fromkeys(
+        ("every", "publish", "changes_to", "retention", "revise", "dry_run", "segments"), "table"
+    ),
     **dict.fromkeys(("publish_option", "publish_every"), "publish"),
     "lateness": "window",
 }

@@ -158,7 +158,7 @@ def resolve(
             replaces the result, and takes over its entity ids and the decisions that were made on it.
     """
     options.flag("values", values)
-    options.flag("segments", segments)
+    options.flag("segments", segments, " A live table keeps the files in its checkpoint.")
     options.choice("method", method, METHODS)
     judge = judge_of(matcher)  # Refuses a bad one before any job.
     checked_threshold(threshold, judge)

@@ -65,7 +65,7 @@ SAME = {
     "reference": ("--reference=a", "[a]"),
     "shards": ("--shards=3", "3"),
     "shards_per_group": ("--shards-per-group=1", "1"),
-    "segments": ("--segments", "true"),
+    "segments": ("--segments", "true", "--table=t"),
     "same_if_equal": ("--same-if-equal=007 --same-if-equal=no+on", "[007, no+on]"),
     "different_if_unequal": ("--different-if-unequal=no", "no"),
     "decisions": ("--decisions=d.csv", "d.csv"),

@@ -122,7 +122,7 @@ def test_groups_on_shards_of_their_own_equal_naive_across_a_restart(spark, tmp_p
     assert found == naive.graph(naive.current(events), weight="overlap", top_n=3)
     counts = dict(top_n=np.int64(3), shards=np.int64(3), shards_per_group=np.int64(1))
     assert er.incremental_metablocking(blocks, weight="overlap", **counts).schema == graph.schema
-    with pytest.raises(ValueError, match="count over all groups"):
+    with pytest.raises(ValueError, match="counts over all groups"):
         er.incremental_metablocking(blocks, weight="js", shards_per_group=1)
     with pytest.raises(ValueError, match="shards_per_group=4"):
         er.incremental_metablocking(blocks, shards=3, shards_per_group=4)

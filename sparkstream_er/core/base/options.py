@@ -33,10 +33,10 @@ def choice(option: str, value: Any, choices: Collection[str]) -> str:
     return value
 
 
-def flag(option: str, value: Any) -> bool:
+def flag(option: str, value: Any, advice: str = "") -> bool:
     """True or False, and nothing that merely converts to them."""
     if not isinstance(value, bool):
-        raise TypeError(f"{option}={value!r} must be True or False.")
+        raise TypeError(f"{option}={value!r} must be True or False.{advice}")
     return value
 
 

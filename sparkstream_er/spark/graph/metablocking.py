@@ -150,12 +150,17 @@ def _require_separate_groups(profiles: DataFrame, settings: Settings) -> None:
 
 
 def _require_simple_counts(settings: Settings, need: str, option: str) -> None:
-    if settings.needs_comparisons() or settings.blocking.keys.by_attribute:
-        raise ValueError(
-            f"{need}, and these settings count over all groups and blocks. Use weight='tfidf', 'overlap' or 'cbs', "
-            "purge by max_block_size alone, and neither filter blocks nor select or cluster attributes. "
-            f"Or leave {option} unset."
-        )
+    if settings.blocking.keys.by_attribute:
+        cause, fix = "selecting or clustering attributes", "Make the keys without that"
+    elif settings.blocking.purge_and_filter:
+        cause, fix = "filtering blocks, or purging them by a factor,", "Purge by max_block_size alone"
+    elif settings.needs_comparisons():
+        cause, fix = f"weight={settings.weight!r}", "Use weight='tfidf', 'overlap' or 'cbs'"
+    else:
+        return
+    raise ValueError(
+        f"{need}, and {cause} counts over all groups and blocks. {fix}, or leave {option} unset."
+    )
 
 
 def _weight(weight: Any, blocks: Blocks) -> dict[str, Any]:
