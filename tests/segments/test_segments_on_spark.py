@@ -41,7 +41,7 @@ def test_bad_options_are_refused_before_any_job(spark, tmp_path):
     for bad in (None, 1, " "):
         with pytest.raises(ValueError, match="must be True, False, or a folder"):
             graph_of(stream, segments=bad)
-    with pytest.raises(ValueError, match="weight=.js. counts over .* leave segments unset"):
+    with pytest.raises(ValueError, match=r"weight=.js. counts over .* leave segments unset"):
         graph_of(stream, segments=tmp_path, weight="js")
     for cause, blocks in (
         ("filtering", er.filter_blocks(er.create_blocks(profiles_of(stream)))),
@@ -51,7 +51,7 @@ def test_bad_options_are_refused_before_any_job(spark, tmp_path):
             er.incremental_metablocking(blocks, segments=tmp_path)
     with pytest.raises(ValueError, match="Pass segments=True"):
         er.to_pairs(er.wnp_prune(graph_of(stream, segments=tmp_path)))
-    with pytest.raises(TypeError, match="segments='false' .* in its checkpoint"):
+    with pytest.raises(TypeError, match=r"segments='false' .* in its checkpoint"):
         er.resolve(stream, segments="false", **OPTIONS)
 
 
